@@ -1,0 +1,1 @@
+"""What a finished match says: truth kept, comparisons, sensitivity and uncertainty."""

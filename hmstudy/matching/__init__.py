@@ -1,0 +1,1 @@
+"""Designs, one wave, and the strategies that join waves into a match."""

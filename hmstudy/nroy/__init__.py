@@ -1,0 +1,1 @@
+"""Implausibility, screening, volume and sampling."""

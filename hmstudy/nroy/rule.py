@@ -1,0 +1,52 @@
+"""Implausibility, and the rule that joins several targets' into one verdict."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from statistics import NormalDist
+
+import numpy as np
+
+from hmstudy.errors import InputError
+from hmstudy.problem import Array, Target, require_count
+
+THREE_SIGMA = 3.0
+# Keeps implausibility finite and ordered when an exact emulator meets an exact target.
+LEAST_VARIANCE = 1e-200
+
+
+def implausibility(target: Target, mean: Array, variance: Array | float) -> Array:
+    """I = distance from the target / sqrt(emulator + observation + discrepancy variance)."""
+    return target.distance(mean) / np.sqrt(variance + max(target.variance, LEAST_VARIANCE))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A point is ruled out when the `nth` largest of its implausibilities reaches `cutoff`."""
+
+    cutoff: float = THREE_SIGMA
+    nth: int = 1
+
+    def __post_init__(self) -> None:
+        require_count("nth", self.nth)
+        if not isinstance(self.cutoff, Real) or not 0 < self.cutoff < math.inf:
+            raise InputError(f"cutoff must be a finite number above 0, not {self.cutoff!r}")
+
+    @classmethod
+    def choose(cls, targets: int, cutoff: float | None = None, nth: int | None = None) -> "Rule":
+        """What the user gave, as given. Otherwise Sidak's cut-off: all targets together lose what one loses at 3."""
+        if cutoff is not None or nth is not None or targets <= 1:
+            return cls(THREE_SIGMA if cutoff is None else cutoff, 1 if nth is None else nth)
+        normal = NormalDist()
+        kept_by_each = (2 * normal.cdf(THREE_SIGMA) - 1) ** (1 / targets)
+        return cls(round(normal.inv_cdf((1 + kept_by_each) / 2), 2))
+
+    def combine(self, by_target: Array) -> Array:
+        """One implausibility for each column of a targets-by-points array."""
+        if len(by_target) < self.nth:
+            return np.zeros(by_target.shape[1])
+        return by_target.max(axis=0) if self.nth == 1 else np.partition(by_target, -self.nth, axis=0)[-self.nth]
+
+    def __str__(self) -> str:
+        which = {1: "maximum", 2: "second maximum", 3: "third maximum"}.get(self.nth, f"maximum number {self.nth}")
+        return f"{which} implausibility, cut-off {self.cutoff:g}"

@@ -1,0 +1,1 @@
+"""Whatever turns inputs into outputs: functions, commands, databases and the built-in problems."""
