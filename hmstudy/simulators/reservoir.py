@@ -1,0 +1,111 @@
+"""`ic_fault_like`: a layered oil reservoir in cross-section, cut by one fault and flooded with water.
+
+It stands in for the IC fault model of Salter and Williamson (2016), section 4; docs/reservoir.md gives the source of
+each constant. Units are feet, days, barrels, psi, millidarcies and centipoise.
+"""
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.errors import InputError
+from hmstudy.problem import Array, Input, Problem, Target, numeric_columns
+from hmstudy.simulators.reservoir_flow import Flood, Fluids, Grid, flood
+
+INPUTS = {"h": Input(0, 60), "kg": Input(100, 200), "kp": Input(0, 50)}
+TRUTH_CASE = {"h": 10.4, "kg": 131.6, "kp": 1.3}
+STATISTICS = {"oil_24": ("oil", 24), "oil_36": ("oil", 36), "injection_36": ("injection", 36)}
+SERIES = {"oil": "Oil rate (bbl/day)", "injection": "Water injection rate (bbl/day)", "water_cut": "Water cut"}
+MONTHS = range(1, 37)
+OUTPUTS = [f"{series}_{month}" for series in SERIES for month in MONTHS]
+DAYS_PER_MONTH = 365.25 / 12
+STEPS_PER_MONTH = 2  # With one, the oil rate can be 14% out in a month when water breaks through.
+
+# Six layers from the top down, poor sand first, each two rows of cells.
+ROW_THICKNESS = np.repeat([12.5, 11.5, 10.5, 9.5, 8.5, 7.5], 2) / 2
+ROW_IS_GOOD = np.repeat([False, True] * 3, 2)
+ROW_POROSITY = np.where(ROW_IS_GOOD, 0.30, 0.15)
+COLUMNS = 100
+CELL_LENGTH = 10.0
+
+# Chosen to bring the truth case near the published observations. Changing one changes every study's answers.
+WIDTH = 1450.0
+DRAWDOWN = 935.0
+VERTICAL_TO_HORIZONTAL = 0.1
+WATER_VISCOSITY = 0.5
+OIL_VISCOSITY = 15.0
+CONNATE_WATER = 0.2
+RESIDUAL_OIL = 0.2
+
+CUBIC_FEET_PER_BARREL = 5.614583
+DARCY = 1.127116e-3  # barrels a day through 1 square foot of 1 mD, at 1 psi a foot and 1 cP
+
+
+def problem() -> Problem:
+    """The paper's three statistics and their error, observed at our own truth case so that a true input exists."""
+    truth = simulate(pd.DataFrame([TRUTH_CASE])).iloc[0]
+    return Problem(INPUTS, {name: Target(float(truth[name]), sd=1) for name in STATISTICS}, simulate)
+
+
+def observed_series() -> pd.DataFrame:
+    """The truth case, with a row for each month."""
+    return pd.DataFrame({"month": MONTHS, **dict(zip(SERIES, _series(run(**TRUTH_CASE)), strict=True))})
+
+
+def simulate(points: pd.DataFrame) -> pd.DataFrame:
+    """Columns oil_1 to oil_36, injection_1 to injection_36 and water_cut_1 to water_cut_36, at each month's end."""
+    columns = numeric_columns(points, list(INPUTS))
+    for (name, limits), values in zip(INPUTS.items(), columns, strict=True):
+        outside = ~((limits.low <= values) & (values <= limits.high))
+        if outside.any():
+            row = int(outside.argmax())
+            raise InputError(f"input {name!r}, row {row + 1}: {values[row]} must be from {limits.low} to {limits.high}")
+    rows = [np.concatenate(_series(run(*point))) for point in zip(*columns, strict=True)]
+    return pd.DataFrame(np.reshape(rows, (-1, len(OUTPUTS))), index=points.index, columns=OUTPUTS)
+
+
+def run(h: float, kg: float, kp: float) -> Flood:
+    fluids = Fluids(water_mobility=1 / WATER_VISCOSITY, oil_mobility=1 / OIL_VISCOSITY)
+    step, steps = DAYS_PER_MONTH / STEPS_PER_MONTH, len(MONTHS) * STEPS_PER_MONTH
+    return flood(cross_section(h, kg, kp), fluids, drawdown=DRAWDOWN, step=step, steps=steps)
+
+
+def _series(result: Flood) -> tuple[Array, Array, Array]:
+    month_ends = slice(STEPS_PER_MONTH - 1, None, STEPS_PER_MONTH)
+    oil, water = result.oil_rate[month_ends], result.water_rate[month_ends]
+    water_cut = np.divide(water, oil + water, out=np.zeros_like(water), where=water > 0)
+    return oil, result.injection_rate[month_ends], water_cut
+
+
+def cross_section(h: float, kg: float, kp: float) -> Grid:
+    """Cells are numbered down each column in turn, which keeps the pressure matrix's band 12 wide."""
+    permeability = DARCY * np.where(ROW_IS_GOOD, kg, kp)
+    cells = np.arange(COLUMNS * len(ROW_THICKNESS)).reshape(COLUMNS, -1)
+    left, right = np.split(cells, 2)
+    # Resistances of half a cell, for unit area. Sand of no permeability has an infinite one, and so closed faces.
+    with np.errstate(divide="ignore", over="ignore"):
+        along = CELL_LENGTH / 2 / permeability
+        down = ROW_THICKNESS / 2 / (VERTICAL_TO_HORIZONTAL * permeability)
+    edge = WIDTH * ROW_THICKNESS / along
+
+    overlap = _fault_overlap(h)
+    near, far = np.nonzero(overlap > 0)
+    faces = [
+        np.broadcast_arrays(cells[:, :-1], cells[:, 1:], WIDTH * CELL_LENGTH / (down[:-1] + down[1:])),
+        np.broadcast_arrays(left[:-1], left[1:], edge / 2),
+        np.broadcast_arrays(right[:-1], right[1:], edge / 2),
+        (left[-1, near], right[0, far], WIDTH * overlap[near, far] / (along[near] + along[far])),
+    ]
+    first, second, conductance = (np.concatenate(part, axis=None) for part in zip(*faces, strict=True))
+
+    injector, producer = np.zeros((2, cells.size))
+    injector[cells[0]] = producer[cells[-1]] = edge
+    pores = CELL_LENGTH * WIDTH * ROW_THICKNESS * ROW_POROSITY / CUBIC_FEET_PER_BARREL
+    movable = np.tile(pores * (1 - CONNATE_WATER - RESIDUAL_OIL), COLUMNS)
+    return Grid(movable, injector, producer, first, second, conductance)
+
+
+def _fault_overlap(h: float) -> Array:
+    """The height that each row on the left shares with each row on the right, which lies h lower; negative if none."""
+    bottom = np.cumsum(ROW_THICKNESS)
+    top = bottom - ROW_THICKNESS
+    return np.minimum.outer(bottom, bottom + h) - np.maximum.outer(top, top + h)
