@@ -1,0 +1,93 @@
+"""Runs that were made elsewhere, read and checked against a problem."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.errors import InputError
+from hmstudy.problem import MAX_RUNS, Array, Input, Problem, numeric_columns
+from hmstudy.tables import read_table
+from hmstudy.tables.header import locate, tidy
+
+Source = str | PathLike[str] | pd.DataFrame
+
+FAR_OUTSIDE = 2.0
+"""Widths of its range by which an input may miss it; further out, the units are probably wrong."""
+
+
+def read_ensemble(
+    problem: Problem,
+    source: Source,
+    needed: Sequence[str],
+    *,
+    columns: Mapping[str, str] | None = None,
+    max_rows: int = MAX_RUNS,
+) -> pd.DataFrame:
+    """Every input and output of the problem. Outputs that are not `needed` and fixed inputs may be left out."""
+    spelled = {name: name for name in (*problem.inputs, *problem.outputs)} | dict(columns or {})
+    required = [spelled[name] for name in (*problem.space.names, *needed)]
+    optional = [label for label in spelled.values() if label not in required]
+    if isinstance(source, pd.DataFrame):
+        table, where = _from_frame(source, required, optional, max_rows), ""
+    elif isinstance(source, str | PathLike):
+        switches = [spelled[name] for name, limits in problem.inputs.items() if limits == Input.switch()]
+        table, where = read_table(source, required, optional, switches=switches, max_rows=max_rows), f"{source}: "
+    else:
+        raise InputError(f"runs must be a DataFrame or the path of a table, not {type(source).__name__}")
+
+    absent = {name: limits.low for name, limits in problem.inputs.items()}
+    runs = {name: table.get(label, absent.get(name, np.nan)) for name, label in spelled.items()}
+    ensemble = pd.DataFrame(runs)
+    for name, limits in problem.inputs.items():
+        values = ensemble[name].to_numpy(float)
+        for wrong, cause in _faults(limits, values):
+            if wrong.any():
+                at, more = int(np.argmax(wrong)), f" (and {wrong.sum() - 1:,} more)" * bool(wrong.sum() > 1)
+                raise InputError(
+                    f"{where}column {spelled[name]!r}, row {table.index[at]}{more}: {values[at]:g} {cause}"
+                )
+        if limits.integer:
+            ensemble[name] = np.rint(values).astype(np.int64)
+    return ensemble.reset_index(drop=True)
+
+
+def outside_ranges(problem: Problem, runs: pd.DataFrame) -> dict[str, int]:
+    """How many runs lie outside each input's range, beyond rounding."""
+    counts = {
+        name: int((_excess(limits, runs[name].to_numpy(float)) > 1e-6).sum())
+        for name, limits in problem.space.free.items()
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def _from_frame(source: pd.DataFrame, required: list[str], optional: list[str], max_rows: int) -> pd.DataFrame:
+    if not 0 < len(source) <= max_rows:
+        raise InputError(f"the table has {len(source):,} rows; the limit is 1 to {max_rows:,}")
+    positions = locate([tidy(str(label)) for label in source.columns], required, optional)
+    named = source.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
+    floats = numeric_columns(named, list(positions))
+    return pd.DataFrame(dict(zip(positions, floats, strict=True)), index=pd.RangeIndex(1, len(source) + 1))
+
+
+def _excess(limits: Input, values: Array) -> Array:
+    """How far outside the range, in widths."""
+    return (np.abs(limits.to_cube(values)) - 1) / 2
+
+
+def _faults(limits: Input, values: Array) -> list[tuple[Array, str]]:
+    faults = [(~np.isfinite(values), "cannot be an input. Fill it in, or delete the row")]
+    if limits.low == limits.high:
+        fixed = np.isclose(values, limits.low, rtol=1e-3, atol=0)
+        return [*faults, (~fixed, f"is not {limits.low:g}, at which this input is held fixed")]
+    span = f"{limits.low:g} to {limits.high:g}"
+    return [
+        *faults,
+        (
+            (values <= 0) & (limits.scale == "log"),
+            f"is not above 0, as the log scale from {span} needs. Is it a logarithm?",
+        ),
+        (_excess(limits, values) > FAR_OUTSIDE, f"is far outside the range {span}. Are the units the same?"),
+        (~np.isclose(values, np.rint(values)) & limits.integer, "is not a whole number, as this input must be"),
+    ]

@@ -1,0 +1,82 @@
+"""What a simulator hands back, and the table of runs made from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.problem import Array
+
+NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    """Runs to make. Each array has an entry a run."""
+
+    ids: Array
+    seeds: Array
+    inputs: dict[str, Array]
+    outputs: list[str]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: slice) -> "Request":
+        inputs = {name: values[rows] for name, values in self.inputs.items()}
+        return Request(self.ids[rows], self.seeds[rows], inputs, self.outputs)
+
+    def split(self, size: int) -> list["Request"]:
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
+    def point(self) -> dict[str, float]:
+        """The inputs of the first run, as Python numbers."""
+        return {name: values[0].item() for name, values in self.inputs.items()}
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    ids: Array
+    values: Array
+    """Runs by outputs."""
+    errors: list[str]
+    """Empty for a run that ended well."""
+
+    @classmethod
+    def failure(cls, request: Request, error: str) -> "Outcomes":
+        return cls(request.ids, np.full((len(request), len(request.outputs)), np.nan), [error] * len(request))
+
+    @classmethod
+    def join(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        errors = [error for part in parts for error in part.errors]
+        return cls(np.concatenate([part.ids for part in parts]), np.vstack([part.values for part in parts]), errors)
+
+
+class Simulator(ABC):
+    cpus: float = 1
+    """Reserved for each call."""
+    batch_size: int | None = 1
+    """Runs a call. `None` has it found by timing."""
+
+    @abstractmethod
+    def run(self, request: Request) -> Outcomes:
+        """Whatever goes wrong in a run is part of its outcome, never an exception."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes when the simulator does, as far as can be seen."""
+
+
+def runs_table(design: pd.DataFrame, outputs: Sequence[str], values: Array, errors: Sequence[str] = ()) -> pd.DataFrame:
+    """A run has failed when it has no finite output. One that lacks some keeps the others, and `failure` says so."""
+    finite = np.isfinite(values)
+    failures = list(errors) or [""] * len(design)
+    for row in np.flatnonzero(~finite.all(axis=1)):
+        lacking = [f"{outputs[column]} is {values[row, column]}" for column in np.flatnonzero(~finite[row])]
+        more = f" and {len(lacking) - NAMES_SHOWN} more" * (len(lacking) > NAMES_SHOWN)
+        failures[row] = failures[row] or f"no finite value: {', '.join(lacking[:NAMES_SHOWN])}{more}"
+    columns = {name: column.to_numpy() for name, column in design.items()}
+    columns |= dict(zip(outputs, np.where(finite, values, np.nan).T, strict=True))
+    return pd.DataFrame(columns | {"status": np.where(finite.any(axis=1), "ok", "failed"), "failure": failures})

@@ -1,0 +1,213 @@
+"""A study file, read and checked whole before any work starts."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from pydantic import ValidationError
+
+from hmstudy.errors import InputError
+from hmstudy.matching.settings import Settings
+from hmstudy.problem import Problem, Target
+from hmstudy.simulators.builtin import BUILT_IN, builtin
+from hmstudy.simulators.command import Command
+from hmstudy.simulators.database import Database
+from hmstudy.simulators.function import Function
+from hmstudy.simulators.running import default_runs
+from hmstudy.simulators.shipping import find_function
+from hmstudy.study.keys import first_mistake, unknown
+from hmstudy.study.redraw_keys import Redraw
+from hmstudy.study.schema import SimulatorKeys, StudyKeys
+from hmstudy.study.typed import parse_toml
+from hmstudy.tables.decoding import open_text
+
+MAX_BYTES = 10**6
+OPTIONS = {field.name for field in fields(Settings)} - {"strategy"}
+
+
+@dataclass(frozen=True)
+class DatabasePlan:
+    """A database to match on, built from `source`'s simulator when it is absent."""
+
+    path: Path | None
+    runs: int
+    source: Problem
+    columns: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    name: str
+    text: str
+    folder: Path
+    seed: int
+    waves: int
+    replicates: int
+    branches: tuple[str, ...]
+    runs_per_wave: int | None
+    options: Mapping[str, Any]
+    """The keys of `Settings` that were given."""
+    problems: Mapping[str, Problem]
+    builtins: Mapping[str, str]
+    sweep: Mapping[str, tuple[Any, ...]]
+    redraw: Redraw | None
+    database: DatabasePlan | None
+
+    def problem(self, name: str, noise: float = 1.0) -> Problem:
+        if noise == 1:
+            return self.problems[name]
+        return replace(self.problems[name], simulator=builtin(self.builtins[name], noise).problem.simulator)
+
+    def runs_for(self, name: str) -> int:
+        if self.runs_per_wave:
+            return self.runs_per_wave
+        return (
+            builtin(self.builtins[name]).runs_per_wave if name in self.builtins else default_runs(self.problems[name])
+        )
+
+    def settings(self, branch: str, **overrides: Any) -> Settings:
+        return Settings(strategy=branch, **{**self.options, **overrides})
+
+    def with_database(self, path: Path) -> "Study":
+        assert self.database
+        [(name, problem)] = self.problems.items()
+        database = Database(path, self.database.columns)
+        database.rows(problem)
+        return replace(self, problems={name: replace(problem, simulator=database)})
+
+
+def load_study(path: str | PathLike[str], *, simulator: bool = True) -> Study:
+    """With `simulator=False`, a function or command is left unopened: it may exist only on another machine."""
+    path = Path(path)
+    with _naming(str(path)):
+        if not path.is_file():
+            raise InputError("there is no such study file; `hmstudy init` writes one to start from")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"this is past the limit of {MAX_BYTES / 1e6:g} MB for a study file")
+        with open_text(path) as file:
+            return parse_study(file.read(), path.absolute().parent, path.stem, simulator=simulator)
+
+
+def parse_study(text: str, folder: Path, default_name: str = "study", *, simulator: bool = True) -> Study:
+    typed = parse_toml(normalize("NFC", text))
+    _refuse_stray_keys(typed)
+    try:
+        keys = StudyKeys.model_validate(typed)
+    except ValidationError as error:
+        raise InputError(first_mistake(error)) from None
+    name = keys.name or default_name
+    problems = _builtin_problems(keys) if keys.problems else {name: _own_problem(keys, folder, simulator)}
+    study = Study(
+        **keys.model_dump(include={"seed", "waves", "replicates", "branches", "runs_per_wave"}),
+        name=name,
+        text=text,
+        folder=folder,
+        options=keys.model_dump(include=OPTIONS, exclude_none=True),
+        problems=problems,
+        builtins={name: name for name in keys.problems},
+        sweep=keys.sweep.model_dump(exclude_unset=True),
+        redraw=keys.redraw,
+        database=_database_plan(keys, problems, folder),
+    )
+    _check_settings(study)
+    return study
+
+
+@contextmanager
+def _naming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error.__cause__
+
+
+def _refuse_stray_keys(typed: dict[str, Any]) -> None:
+    """In TOML, a key added at the end of the file lands in the last table."""
+    for table, entries in typed.items():
+        if table.lower() in ("inputs", "targets", "simulator") and isinstance(entries, dict):
+            for key, value in entries.items():
+                is_range = isinstance(value, dict) or (table.lower() == "inputs" and isinstance(value, list))
+                if key in StudyKeys.model_fields and key not in SimulatorKeys.model_fields and not is_range:
+                    raise InputError(f"{key} is under [{table}]; move it to the top of the file, above every table")
+
+
+def _targets(keys: StudyKeys) -> dict[str, Target]:
+    return {name: target.build() for name, target in keys.targets.items()}
+
+
+def _builtin_problems(keys: StudyKeys) -> dict[str, Problem]:
+    for name in keys.problems:
+        if name not in BUILT_IN:
+            raise InputError(f"problems: {unknown('built-in problem', name, BUILT_IN)}")
+    if keys.inputs or keys.simulator:
+        raise InputError("problems: built-in problems bring their own [inputs] and [simulator]; give one or the other")
+    problems = {name: builtin(name).problem for name in keys.problems}
+    if not (keys.targets or keys.forecasts):
+        return problems
+    if len(problems) > 1:
+        raise InputError("problems: [targets] and forecasts can go with one built-in problem, not several")
+    return {
+        name: replace(problem, targets=_targets(keys) or problem.targets, forecasts=keys.forecasts)
+        for name, problem in problems.items()
+    }
+
+
+def _own_problem(keys: StudyKeys, folder: Path, open_simulator: bool) -> Problem:
+    if not (keys.inputs and keys.targets):
+        lacking = "targets" if keys.inputs else "inputs"
+        raise InputError(f'there is no [{lacking}]. A study needs [inputs] and [targets], or problems = ["f1", ...]')
+    inputs = {}
+    for name, limits in keys.inputs.items():
+        with _naming(f"inputs.{name}"):
+            inputs[name] = limits.build()
+    problem = Problem(inputs, _targets(keys), forecasts=keys.forecasts)
+    if keys.simulator is None or not (open_simulator or keys.simulator.database):
+        return problem
+    return replace(problem, simulator=_simulator(keys.simulator, problem, folder))
+
+
+def _simulator(keys: SimulatorKeys, problem: Problem, folder: Path) -> Function | Command | Database:
+    given = keys.model_dump(exclude_unset=True)
+    if keys.function:
+        with _naming("simulator.function"):
+            function = find_function(given.pop("function"), folder, [folder / name for name in given.pop("files", ())])
+            function.load()
+            return Function(function, **given)
+    if keys.database:
+        with _naming("simulator.database"):
+            database = Database(folder / Path(keys.database).expanduser(), keys.columns)
+            database.rows(problem)
+            return database
+    with _naming("simulator.command"):
+        command = Command(given.pop("command"), base=folder, **given)
+        command.check(list(problem.inputs))
+        return command
+
+
+def _database_plan(keys: StudyKeys, problems: dict[str, Problem], folder: Path) -> DatabasePlan | None:
+    if keys.database is None:
+        return None
+    [source, *others] = problems.values()
+    if others or isinstance(source.simulator, Database):
+        raise InputError("database: this table is for one problem, whose function or command can build it")
+    path = folder / Path(keys.database.path).expanduser() if keys.database.path else None
+    return DatabasePlan(path, keys.database.runs, source, keys.database.columns)
+
+
+def _check_settings(study: Study) -> None:
+    for branch in study.branches:
+        with _naming("branches"):
+            Settings(strategy=branch)
+    study.settings(study.branches[0])
+    for key in OPTIONS & set(study.sweep):
+        for value in study.sweep[key]:
+            with _naming(f"sweep.{key}"):
+                study.settings(study.branches[0], **{key: value})
+    if "noise" in study.sweep and (not study.builtins or study.database):
+        raise InputError(
+            "sweep.noise: this scales the noise of built-in problems, so it needs problems and no database"
+        )

@@ -1,0 +1,165 @@
+"""The keys of a study file."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from hmstudy.matching.settings import Design, Lengths
+from hmstudy.problem import MAX_RUNS, Input, Target
+from hmstudy.study.keys import Caseless, Count, Keys, Number, PathText, Several, Whole
+from hmstudy.study.redraw_keys import Redraw
+
+MAX_WAVES = 100
+MAX_REPLICATES = 100_000
+
+Runs = Annotated[Count, Field(le=MAX_RUNS)]
+Waves = Annotated[Count, Field(le=MAX_WAVES)]
+Positive = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Argument = Annotated[str, BeforeValidator(lambda word: str(word) if isinstance(word, int | float) else word)]
+
+
+def _each_once(values: tuple[object, ...]) -> tuple[object, ...]:
+    if not values or len(set(values)) < len(values):
+        raise ValueError("must list one value or more, each once")
+    return values
+
+
+class InputKeys(Keys):
+    low: Number
+    high: Number
+    scale: Caseless[str] = "linear"
+    integer: bool = False
+
+    @classmethod
+    def from_shorthand(cls, typed: Any) -> Any:
+        """`[low, high]`, `"switch"`, or a number at which the input is held fixed."""
+        if isinstance(typed, str) and typed.strip().lower() == "switch":
+            return {"low": 0, "high": 1, "integer": True}
+        if isinstance(typed, list) and len(typed) == 2:
+            return {"low": typed[0], "high": typed[1]}
+        if isinstance(typed, int | float):
+            return {"low": typed, "high": typed}
+        if not isinstance(typed, dict):
+            raise ValueError(f'must be {{ low = ..., high = ... }}, [low, high], "switch" or a number, not {typed!r}')
+        return typed
+
+    def build(self) -> Input:
+        return Input(**self.model_dump())
+
+
+class TargetKeys(Keys):
+    value: Number | None = None
+    low: Number | None = None
+    high: Number | None = None
+    sd: Number = 0.0
+    discrepancy_sd: Number = 0.0
+    from_wave: Count = 1
+
+    @model_validator(mode="after")
+    def _one_form(self) -> "TargetKeys":
+        if (self.value is None) == (self.low is None and self.high is None):
+            raise ValueError("give either value and sd, or low and high (one of them may be left out)")
+        return self
+
+    def build(self) -> Target:
+        errors = self.model_dump(include={"sd", "discrepancy_sd", "from_wave"})
+        if self.value is not None:
+            return Target(self.value, **errors)
+        low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        return Target.between(low, high, **errors)
+
+
+KEYS_OF_KIND = {
+    "function": {"batch", "batch_size", "cpus", "files"},
+    "command": {"input_file", "template", "output_file", "files", "timeout", "retries", "cpus", "folder"},
+    "database": {"columns"},
+}
+
+
+class SimulatorKeys(Keys):
+    function: PathText | None = None
+    command: tuple[Argument, ...] | None = None
+    database: PathText | None = None
+    batch: bool | None = None
+    batch_size: Count | None = None
+    cpus: Positive = 1
+    files: Several[PathText] = ()
+    input_file: PathText | None = None
+    template: PathText | None = None
+    output_file: PathText | None = None
+    timeout: Positive | None = None
+    retries: Whole = 0
+    folder: PathText | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _no_shell(cls, command: object) -> object:
+        if isinstance(command, str):
+            raise ValueError(f"must be a list of arguments, as no shell is used: {command.split()}")
+        return command
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "SimulatorKeys":
+        kinds = self.model_fields_set & set(KEYS_OF_KIND)
+        if len(kinds) != 1:
+            raise ValueError("give exactly one of function, command and database")
+        [kind] = kinds
+        if stray := self.model_fields_set - kinds - KEYS_OF_KIND[kind]:
+            raise ValueError(f"{min(stray)} is not for a {kind}. Allowed: {', '.join(sorted(KEYS_OF_KIND[kind]))}")
+        return self
+
+
+class DatabaseKeys(Keys):
+    path: PathText | None = None
+    runs: Count = 20_000
+    columns: dict[str, str] = Field(default_factory=dict)
+
+
+class SweepKeys(Keys):
+    runs_per_wave: Several[Runs] = ()
+    waves: Several[Waves] = ()
+    design: Several[Caseless[Design]] = ()
+    degree: Several[Count] = ()
+    lengths: Several[Caseless[Lengths]] = ()
+    cutoff: Several[Positive] = ()
+    nth: Several[Count] = ()
+    survivors: Several[Count] = ()
+    repeats: Several[Count] = ()
+    noise: Several[Annotated[Number, Field(ge=0, allow_inf_nan=False)]] = ()
+
+    _distinct = field_validator("*")(_each_once)
+
+
+class StudyKeys(Keys):
+    name: Argument | None = None
+    seed: Whole = 1
+    waves: Waves = 4
+    runs_per_wave: Runs | None = None
+    replicates: Annotated[Count, Field(le=MAX_REPLICATES)] = 1
+    branches: Several[Caseless[str]] = ("adaptive",)
+    problems: Several[Caseless[str]] = ()
+    forecasts: Several[str] = ()
+    cutoff: Positive | None = None
+    nth: Count | None = None
+    design: Caseless[Design] | None = None
+    degree: Count | None = None
+    lengths: Caseless[Lengths] | None = None
+    survivors: Count | None = None
+    repeats: Count | None = None
+    inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Field(default_factory=dict)
+    targets: dict[str, TargetKeys] = Field(default_factory=dict)
+    simulator: SimulatorKeys | None = None
+    database: DatabaseKeys | None = None
+    sweep: SweepKeys = Field(default_factory=SweepKeys)
+    redraw: Redraw | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _folder_name(cls, name: str) -> str:
+        if not name.strip(". ") or set(name) & set("/\\") or not name.replace("\u200d", "").isprintable():
+            raise ValueError(f"must be fit to name a folder, with no slash, not {name!r}")
+        return name.strip()
+
+    _distinct = field_validator("branches", "problems")(_each_once)
