@@ -117,7 +117,9 @@ class Input:
     def from_cube(self, coordinates: Array) -> Array:
         middle, radius = self._middle_and_radius
         values = middle + radius * coordinates
-        values = np.clip(np.exp(values) if self.scale == "log" else values, self.low, self.high)
+        values = np.exp(values) if self.scale == "log" else values
+        # Rounding must not push a point of the cube out of range; a point outside the cube stays outside.
+        np.clip(values, self.low, self.high, out=values, where=np.abs(coordinates) <= 1)
         return np.rint(values).astype(np.int64) if self.integer else values
 
 

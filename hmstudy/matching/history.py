@@ -62,6 +62,14 @@ class History:
     def until(self, wave: int) -> "History":
         return replace(self, waves=self.waves[:wave])
 
+    def for_sending(self, emulators: bool = False) -> "History":
+        """Light enough to go to a worker: the runs and sizes, and on request the last wave's emulators."""
+        empty = pd.DataFrame()
+        waves = [replace(wave, emulators={}, sample=empty, validation=empty, diagnostics=empty) for wave in self.waves]
+        if emulators:
+            waves[-1] = replace(waves[-1], emulators=self.waves[-1].emulators)
+        return replace(self, problem=replace(self.problem, simulator=None), waves=tuple(waves))
+
     @property
     def next_wave(self) -> int:
         return len(self.waves) + 1
@@ -94,7 +102,7 @@ class History:
         earlier = [] if self.settings.strategy == "adaptive" else self.waves
         stages = [(wave.number, wave.emulators, wave.rule) for wave in earlier] + [(self.next_wave, emulators, rule)]
         return self.nroy_of(
-            [Cut(self.problem.targets_at(number), fits, rule, own_scale=True) for number, fits, rule in stages]
+            [Cut(self.problem.space, self.problem.targets_at(at), fits, by, own_scale=True) for at, fits, by in stages]
         )
 
     def nroy_of(self, cuts: list[Cut]) -> NROY:

@@ -1,0 +1,90 @@
+"""Scoring against the noise-free simulator, which nothing else may see."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.matching.history import History
+from hmstudy.nroy.rule import Rule, implausibility
+from hmstudy.problem import Array, Problem, Target, numeric_columns
+from hmstudy.seeds import Seed
+from hmstudy.simulators.builtin import BuiltIn, builtin
+from hmstudy.simulators.database import Database
+
+PERFECT_POINTS = 4000
+MOST_DRAWS = 30_000_000
+BLOCK = 20_000
+# A target further off than this leaves a weight under 4e-5.
+NEGLIGIBLE = 4.5
+
+
+@dataclass(frozen=True)
+class Score:
+    truth_kept: float | None = None
+    perfect: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Where the true input may be, as weighted points."""
+
+    cube: Array
+    weights: Array
+    perfect: float
+
+
+def _exact_implausibilities(
+    targets: Mapping[str, Target], outputs: pd.DataFrame, noise_sd: Mapping[str, float]
+) -> Array:
+    columns = numeric_columns(outputs, list(targets))
+    pairs = zip(targets.items(), columns, strict=True)
+    return np.array([implausibility(target, values, noise_sd.get(name, 0) ** 2) for (name, target), values in pairs])
+
+
+@lru_cache(maxsize=32)
+def _reference(
+    name: str, noise_sd: tuple[tuple[str, float], ...], targets: tuple[tuple[str, Target], ...], rule: Rule
+) -> Reference:
+    known = builtin(name)
+    space, rng = known.problem.space, Seed(0).child("truth", name).rng()
+    cubes, weights, perfect, drawn = [], [], 0, 0
+    while perfect < PERFECT_POINTS and drawn < MOST_DRAWS:
+        cube = space.uniform(BLOCK, rng)
+        scores = _exact_implausibilities(dict(targets), true_outputs(known, space.from_cube(cube)), dict(noise_sd))
+        matches = rule.combine(scores) < rule.cutoff
+        near = matches if rule.nth > 1 else scores.max(axis=0) < NEGLIGIBLE
+        cubes.append(cube[near])
+        weights.append(np.ones(near.sum()) if rule.nth > 1 else np.exp(-0.5 * (scores[:, near] ** 2).sum(axis=0)))
+        perfect, drawn = perfect + int(matches.sum()), drawn + BLOCK
+    return Reference(np.vstack(cubes), np.concatenate(weights), perfect / drawn)
+
+
+def true_outputs(known: BuiltIn, points: pd.DataFrame) -> pd.DataFrame:
+    """No columns where the truth is unknown."""
+    return pd.DataFrame(known.truth(points) if known.truth else {}, index=points.index, copy=False)
+
+
+def perfect_rows(problem: Problem, rule: Rule) -> Array:
+    """Which runs of a database an exact emulator would keep. A failed run is not among them."""
+    scores = _exact_implausibilities(problem.targets, problem.simulator.rows(problem), {})
+    return rule.combine(np.nan_to_num(scores, nan=np.inf)) < rule.cutoff
+
+
+def score(history: History, known: BuiltIn | None) -> Score:
+    """Truth kept after the last wave, and the perfect size under all of the problem's targets."""
+    problem = history.problem
+    rule = history.settings.rule(len(problem.targets))
+    if isinstance(problem.simulator, Database):
+        perfect = perfect_rows(problem, rule)
+        cube = problem.space.to_cube(problem.simulator.rows(problem)[perfect])
+        reference = Reference(cube, np.ones(len(cube)), float(perfect.mean()))
+    elif known is not None and known.truth is not None:
+        reference = _reference(known.name, tuple(known.noise_sd.items()), tuple(problem.targets.items()), rule)
+    else:
+        return Score()
+    if not reference.weights.sum():
+        return Score(None, reference.perfect)
+    return Score(float(np.average(history.nroy.keeps(reference.cube), weights=reference.weights)), reference.perfect)

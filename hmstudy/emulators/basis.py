@@ -1,0 +1,47 @@
+"""The polynomial terms of an emulator's mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from hmstudy.emulators.compiled import monomials
+from hmstudy.problem import Array
+
+Term = tuple[int, ...]
+"""The axes that a term multiplies, in order: (0, 0, 2) is x0^2 x2, and () is the intercept."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    terms: tuple[Term, ...] = ((),)
+
+    @classmethod
+    def from_factors(cls, factors: Array) -> "Basis":
+        return cls(tuple(tuple(axis for axis in row if axis >= 0) for row in factors.tolist()))
+
+    @cached_property
+    def factors(self) -> Array:
+        """The terms as rows, padded with -1."""
+        width = max(map(len, self.terms), default=0) + 1
+        return np.array([term + (-1,) * (width - len(term)) for term in self.terms], np.int64).reshape(-1, width)
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def __call__(self, points: Array) -> Array:
+        """h(x), with a row for each term and a column for each point."""
+        values = np.empty((len(self.terms), points.shape[1]))
+        monomials(np.require(points, float, "CW"), self.factors, values)
+        return values
+
+    def orders(self, dimension: int) -> Array:
+        """The highest power of each axis."""
+        return np.array([max(term.count(axis) for term in self.terms) for axis in range(dimension)])
+
+    def labels(self, names: Sequence[str]) -> list[str]:
+        """The terms other than the intercept, as text."""
+        powers = ([(names[axis], len(list(run))) for axis, run in groupby(term)] for term in self.terms if term)
+        return [" * ".join(name if power == 1 else f"{name}^{power}" for name, power in term) for term in powers]

@@ -1,0 +1,96 @@
+"""The inner loops that NumPy would need several passes for. Arrays here have a column for each point."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import overload
+
+from hmstudy.problem import Array
+
+# Reassociation stays off: it would undo the split of ln 2, and the stated error bounds with it.
+jit = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "ninf", "nsz"})
+
+
+def _decay(x: float) -> float:
+    """exp(-x) for x >= 0."""
+    return math.exp(-x)
+
+
+@overload(_decay, inline="always")
+def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
+    """LLVM cannot vectorise a call to libm, so: exp(-x) = 2^k exp(r) with |r| <= ln(2)/2, by Taylor's series."""
+    single = x == types.float32
+    real, whole = (np.float32, np.int32) if single else (np.float64, np.int64)
+    # Stopping far above underflow keeps denormal numbers, which are slow, out of the products that follow.
+    largest, bias, mantissa = (real(30), whole(127), whole(23)) if single else (real(200), whole(1023), whole(52))
+    series = tuple(real(1 / math.factorial(power)) for power in range(6 if single else 12, -1, -1))
+    log2_e, ln2_high, ln2_low = real(1 / math.log(2)), real(0.693359375), real(-2.121944400546905827679e-4)
+
+    def decay(x: Any) -> Any:
+        y = -min(x, largest)
+        k = np.rint(y * log2_e)
+        r = y - k * ln2_high - k * ln2_low
+        total = series[0]
+        for index in range(1, len(series)):
+            total = total * r + series[index]
+        return total * whole(whole(whole(k) + bias) << mantissa).view(real)
+
+    return decay
+
+
+@jit
+def gaussian_in_place(squares: Array) -> None:
+    """r^2 becomes exp(-r^2)."""
+    zero = squares.dtype.type(0)
+    for i in range(squares.size):
+        squares[i] = _decay(max(squares[i], zero))
+
+
+@jit
+def matern_in_place(squares: Array, polynomial: Array) -> None:
+    """s^2 becomes (a + b s + c s^2) exp(-s)."""
+    zero = squares.dtype.type(0)
+    a, b, c = polynomial[0], polynomial[1], polynomial[2]
+    for i in range(squares.size):
+        s = np.sqrt(max(squares[i], zero))
+        squares[i] = (a + s * (b + s * c)) * _decay(s)
+
+
+@jit
+def monomials(points: Array, factors: Array, out: Array) -> None:
+    """Row t of `out` is the product of the rows of `points` that `factors[t]` lists before its first -1."""
+    for term in range(len(factors)):
+        row = out[term]
+        row[:] = 1
+        for axis in factors[term]:
+            if axis < 0:
+                break
+            values = points[axis]
+            for i in range(row.size):
+                row[i] *= values[i]
+
+
+@jit
+def polynomial_and_envelope(points: Array, factors: Array, weights: Array, sizes: Array) -> tuple[Array, Array]:
+    """sum(weights h(x)) and sum(sizes |h(x)|), in strips that stay in the first-level cache."""
+    count = points.shape[1]
+    total, envelope, product = np.zeros(count), np.zeros(count), np.empty(256)
+    for start in range(0, count, len(product)):
+        stop = min(start + len(product), count)
+        strip_total, strip_envelope = total[start:stop], envelope[start:stop]
+        for term in range(len(factors)):
+            product[:] = 1
+            for axis in factors[term]:
+                if axis < 0:
+                    break
+                values = points[axis, start:stop]
+                for i in range(len(values)):
+                    product[i] *= values[i]
+            weight, size = weights[term], sizes[term]
+            for i in range(len(strip_total)):
+                strip_total[i] += weight * product[i]
+                strip_envelope[i] += size * abs(product[i])
+    return total, envelope

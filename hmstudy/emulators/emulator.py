@@ -1,0 +1,178 @@
+"""A fitted emulator of one output."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.emulators.basis import Basis
+from hmstudy.emulators.kernel import Kernel
+from hmstudy.emulators.posterior import Posterior, blocks
+from hmstudy.emulators.ridges import Ridges
+from hmstudy.emulators.scale import Scale
+from hmstudy.emulators.training import Training
+from hmstudy.emulators.widening import Widening
+from hmstudy.problem import Array, Input, Space, numeric_columns
+from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
+
+BLOCK = 16_384
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Emulator:
+    """A Gaussian process over `ridges.extend(cube)` for `scale.forward(output)`, its variance times `widening`."""
+
+    space: Space
+    output: str
+    kind: str
+    training: Training
+    basis: Basis
+    kernel: Kernel
+    ridges: Ridges
+    scale: Scale = field(default_factory=Scale)
+    widening: Widening = field(default_factory=Widening)
+    noise_model: "Emulator | None" = None
+    """Of the log of the relative noise variance, where replicates have measured it."""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, posterior: Posterior, **parts: Any) -> "Emulator":
+        parts.setdefault("ridges", Ridges.none(parts["space"].dimension))
+        emulator = cls(training=posterior.training, basis=posterior.basis, kernel=posterior.kernel, **parts)
+        vars(emulator)["posterior"] = posterior
+        return emulator
+
+    def with_notes(self, notes: tuple[str, ...]) -> "Emulator":
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior(self.training, self.basis, self.kernel)
+
+    def predict(self, points: pd.DataFrame) -> tuple[Array, Array]:
+        """The mean and variance of a run at each point. The variance includes the simulator's noise."""
+        columns = numeric_columns(points, self.space.names)
+        mean, variance = np.empty((2, len(points)))
+        for block in blocks(len(points), BLOCK):
+            mean[block], variance[block] = self.moments(self.space.columns_to_cube(columns, block))
+        return mean, variance
+
+    @one_thread
+    def noise(self, points: pd.DataFrame) -> Array:
+        """The part of the variance that more runs would not remove."""
+        mean, own, noise = self.latent(self.space.to_cube(points))
+        return self.scale.moments(mean, own + noise)[1] * noise / np.maximum(own + noise, 1e-300)
+
+    @one_thread
+    def moments(self, cube: Array) -> tuple[Array, Array]:
+        mean, own, noise = self.latent(cube)
+        return self.scale.moments(mean, own + noise)
+
+    @one_thread
+    def mean(self, cube: Array) -> Array:
+        """Without the cost of the variance; on a log scale, therefore, the median."""
+        return self.scale.back(self.posterior.mean(self.features(cube)))
+
+    @one_thread
+    def draw(self, cube: Array, rng: np.random.Generator, noise: bool = True) -> Array:
+        """One output for each point, each with its own independent emulator error."""
+        mean, own, noise_variance = self.latent(cube)
+        return self.scale.back(rng.normal(mean, np.sqrt(own + noise * noise_variance)))
+
+    def features(self, cube: Array) -> Array:
+        return self.ridges.extend(np.ascontiguousarray(cube.T))
+
+    def latent(self, cube: Array) -> tuple[Array, Array, Array]:
+        """On the emulator's own scale: the mean, the emulator's variance, and the noise variance."""
+        features = self.features(cube)
+        mean, own = self.posterior.moments(features)
+        factor = self.widening(features, mean)
+        noise = np.full(len(mean), self.posterior.nugget_variance)
+        return mean, own * factor, noise * (factor if self.noise_model is None else self.relative_noise(cube))
+
+    def relative_noise(self, cube: Array) -> Array:
+        assert self.noise_model is not None
+        return np.clip(np.exp(self.noise_model.mean(cube)), self.training.noise.min(), self.training.noise.max())
+
+    @cached_property
+    def noise_limits(self) -> tuple[float, float]:
+        """The least and most noise variance that `latent` gives anywhere."""
+        noise = self.training.noise
+        low, high = self.widening.limits if self.noise_model is None else (noise.min(), noise.max())
+        return low * self.posterior.nugget_variance, high * self.posterior.nugget_variance
+
+    def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
+        """Surfaces that the simulator might be, without its noise: a function of a cube array, a column a draw."""
+        errors = self.posterior.errors(count, seed.rng())
+
+        @one_thread
+        def surfaces(cube: Array) -> Array:
+            features = self.features(cube)
+            mean = self.posterior.mean(features)
+            return self.scale.back(mean + np.sqrt(self.widening(features, mean)) * errors(features).T).T
+
+        return surfaces
+
+    @property
+    def terms(self) -> list[str]:
+        return self.basis.labels([*self.space.names, *self.ridges.labels()])
+
+    @property
+    def active_inputs(self) -> list[str]:
+        """Those in the mean. For `adaptive`, which may leave an input to its kernel, also those in that."""
+        dimension = self.space.dimension
+        active = self.basis.orders(len(self.kernel.lengths)) > 0
+        if self.kind == "adaptive":
+            active |= self.kernel.lengths < 1000 * self.kernel.lengths.min()
+        active[:dimension] |= (self.ridges.planes[:, :-1] != 0).any(axis=0)
+        return [name for name, used in zip(self.space.names, active[:dimension], strict=True) if used]
+
+    def __repr__(self) -> str:
+        return f"<Emulator of {self.output!r}: {self.kind}, {len(self.training)} runs, {len(self.terms)} terms>"
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Plain metadata and named arrays, from which `from_state` makes an equal emulator."""
+        meta: dict[str, Any] = {
+            "inputs": [
+                [name, float(limits.low), float(limits.high), limits.scale, bool(limits.integer)]
+                for name, limits in self.space.inputs.items()
+            ],
+            "output": self.output,
+            "kind": self.kind,
+            "notes": list(self.notes),
+            "scale": None if self.scale.linear else asdict(self.scale),
+            "noise_model": None,
+        }
+        arrays = {"basis.factors": self.basis.factors}
+        for part in _PARTS:
+            values = {each.name: getattr(getattr(self, part), each.name) for each in fields(getattr(self, part))}
+            meta[part] = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
+            arrays |= {f"{part}.{name}": value for name, value in values.items() if name not in meta[part]}
+        if self.noise_model is not None:
+            meta["noise_model"], noise_arrays = self.noise_model.state()
+            arrays |= {f"noise_model.{name}": value for name, value in noise_arrays.items()}
+        return meta, arrays
+
+    @classmethod
+    def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "Emulator":
+        def under(part: str) -> dict[str, Array]:
+            return {name.partition(".")[2]: value for name, value in arrays.items() if name.startswith(f"{part}.")}
+
+        inputs = {name: Input(low, high, scale, integer=whole) for name, low, high, scale, whole in meta["inputs"]}
+        return cls(
+            space=Space(inputs),
+            output=meta["output"],
+            kind=meta["kind"],
+            notes=tuple(meta["notes"]),
+            basis=Basis.from_factors(arrays["basis.factors"].astype(int)),
+            scale=Scale(**(meta["scale"] or {})),
+            noise_model=meta["noise_model"] and cls.from_state(meta["noise_model"], under("noise_model")),
+            **{part: kind(**meta[part], **under(part)) for part, kind in _PARTS.items()},
+        )
+
+
+_PARTS: dict[str, Any] = {"training": Training, "kernel": Kernel, "ridges": Ridges, "widening": Widening}

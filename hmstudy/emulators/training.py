@@ -1,0 +1,56 @@
+"""Runs as the emulators see them: distinct points, with replicates reduced to what they tell."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hmstudy.problem import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    points: Array
+    """A column for each distinct point."""
+    values: Array
+    """The mean output there."""
+    counts: Array
+    scatter: Array
+    """The sum of squares of the replicates about their mean."""
+    noise: Array
+    """Relative noise variance; all ones unless it is known to vary."""
+
+    @classmethod
+    def of(cls, cube: Array, outputs: Array) -> "Training":
+        _, first, group = np.unique(cube.round(12) + 0.0, axis=0, return_index=True, return_inverse=True)
+        group = np.argsort(np.argsort(first))[group]  # keep the runs' order
+        first = np.sort(first)
+        counts = np.bincount(group).astype(float)
+        offsets = outputs - outputs[first][group]
+        shifts = np.bincount(group, offsets) / counts
+        scatter = np.bincount(group, (offsets - shifts[group]) ** 2)
+        if not scatter.any():  # a deterministic simulator's repeats say nothing new
+            counts[:] = 1
+        return cls(np.ascontiguousarray(cube[first].T), outputs[first] + shifts, counts, scatter, np.ones(len(first)))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Array) -> "Training":
+        points = np.ascontiguousarray(self.points[:, rows])
+        return Training(points, self.values[rows], self.counts[rows], self.scatter[rows], self.noise[rows])
+
+    def with_values(self, values: Array) -> "Training":
+        return replace(self, values=values)
+
+    @property
+    def nugget_weights(self) -> Array:
+        return self.noise / self.counts
+
+    @property
+    def replicates(self) -> int:
+        """Runs beyond the first at each point."""
+        return int(self.counts.sum()) - len(self)
+
+    @property
+    def replicate_scatter(self) -> float:
+        return float((self.scatter / self.noise).sum())

@@ -1,0 +1,97 @@
+"""Where the next wave's runs go."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.errors import InputError
+from hmstudy.matching.history import History
+from hmstudy.matching.informative import informative_rows
+from hmstudy.matching.space_filling import farthest_first, latin_hypercube, maximin_hypercube, sobol_points
+from hmstudy.problem import MAX_RUNS, Array, require_count
+from hmstudy.seeds import Seed
+from hmstudy.simulators.database import Database
+from hmstudy.workers import IN_PROCESS, Workers, one_thread
+
+CANDIDATES_PER_RUN = 4
+FEWEST_CANDIDATES = 600
+
+
+def _whole_space(history: History, count: int, seed: Seed) -> Array:
+    space, kind = history.problem.space, history.settings.design
+    if kind == "random":
+        return space.uniform(count, seed.rng())
+    method = {"lhs": latin_hypercube, "sobol": sobol_points}.get(kind, maximin_hypercube)
+    return method(count, space.dimension, seed.rng())
+
+
+def _nearest_rows(cube: Array, design: Array) -> Array:
+    """For each point of the design in turn, the nearest row not yet taken."""
+    squares, taken = (cube**2).sum(axis=1), []
+    for point in design[: len(cube)]:
+        taken.append(int(np.argmin(squares - 2 * (cube @ point))))
+        squares[taken[-1]] = np.inf
+    return np.array(taken)
+
+
+def _is_uniform(history: History) -> bool:
+    design = history.settings.design
+    return design != "maximin_nroy" and (design != "default" or history.settings.strategy != "adaptive")
+
+
+@one_thread
+def _choose(history: History, count: int, candidates: pd.DataFrame) -> pd.DataFrame:
+    cube = history.problem.space.to_cube(candidates)
+    if history.settings.design == "maximin_nroy":
+        return candidates.iloc[farthest_first(cube, count)]
+    return candidates.iloc[informative_rows(history, cube, count)]
+
+
+def unused_rows(history: History, seed: Seed | int = 0, workers: Workers = IN_PROCESS) -> pd.DataFrame:
+    """A database's points that are in NROY space and not yet run, in random order."""
+    problem, inputs = history.problem, list(history.problem.inputs)
+    rows = history.nroy.sample(len(problem.simulator.rows(problem)), seed, workers=workers)
+    used = pd.MultiIndex.from_frame(history.runs[inputs].astype(float))
+    return rows[~pd.MultiIndex.from_frame(rows.astype(float)).isin(used)].drop_duplicates()
+
+
+def _candidates(history: History, wanted: int, seed: Seed, workers: Workers, fresh: bool) -> pd.DataFrame:
+    """Uniform over NROY space. The last wave's sample is such a draw already, and is paid for."""
+    if isinstance(history.problem.simulator, Database):
+        return unused_rows(history, seed, workers).head(wanted)
+    sample = history.waves[-1].sample[list(history.problem.inputs)].head(0 if fresh else wanted)
+    if len(sample) == wanted:
+        return sample
+    return pd.concat([sample, history.nroy.sample(wanted - len(sample), seed, workers=workers)], ignore_index=True)
+
+
+def _points(history: History, count: int, seed: Seed, workers: Workers, fresh: bool) -> pd.DataFrame:
+    problem = history.problem
+    if not history.waves:
+        (cube,) = workers.map(partial(_whole_space, history.for_sending(), count), [seed])
+        if not isinstance(problem.simulator, Database):
+            return problem.space.from_cube(cube)
+        rows = problem.simulator.rows(problem)[list(problem.inputs)].drop_duplicates()
+        return rows.iloc[_nearest_rows(problem.space.to_cube(rows), cube)]
+    if _is_uniform(history):
+        return _candidates(history, count, seed, workers, fresh)
+    candidates = _candidates(history, max(CANDIDATES_PER_RUN * count, FEWEST_CANDIDATES), seed, workers, fresh)
+    candidates = candidates.drop_duplicates()
+    if len(candidates) <= count:
+        return candidates
+    (chosen,) = workers.map(partial(_choose, history.for_sending(emulators=True), count), [candidates])
+    return chosen
+
+
+def design_wave(history: History, count: int, workers: Workers = IN_PROCESS, redraw: int = 0) -> pd.DataFrame:
+    """`count` points, each `repeats` times, numbered on from the runs so far. Fewer if NROY space has no more."""
+    require_count("the number of runs", count)
+    repeats = history.settings.repeats
+    if count * repeats > MAX_RUNS:
+        raise InputError(f"a wave of {count * repeats:,} runs is past the limit of {MAX_RUNS:,}")
+    points = _points(history, count, history.seed.child("design", history.next_wave, redraw), workers, redraw > 0)
+    design = points.iloc[np.repeat(np.arange(len(points)), repeats)].reset_index(drop=True)
+    first = 1 + max((int(wave.runs["run"].max()) for wave in history.waves), default=0)
+    design.insert(0, "run", np.arange(first, first + len(design)))
+    return design

@@ -1,0 +1,53 @@
+"""What one wave rules out: its emulators against their targets, under a rule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hmstudy.emulators.emulator import Emulator
+from hmstudy.nroy.judge import ForeignJudge, Judge
+from hmstudy.nroy.rule import Rule
+from hmstudy.problem import Array, Space, Target
+
+
+def take_points(cube: Array, rows: Array) -> Array:
+    """`cube[rows]`, with each coordinate kept contiguous."""
+    return cube if len(rows) == len(cube) else cube.T.take(rows, axis=1).T
+
+
+class Cut:
+    def __init__(
+        self,
+        space: Space,
+        targets: Mapping[str, Target],
+        emulators: Mapping[str, Any],
+        rule: Rule,
+        own_scale: bool = False,
+    ) -> None:
+        self.rule = rule
+        self.judges: dict[str, Judge | ForeignJudge] = {
+            output: Judge(target, emulator, own_scale)
+            if type(emulator) is Emulator and emulator.space == space
+            else ForeignJudge(space, output, target, emulator)
+            for output, target in targets.items()
+            if (emulator := emulators.get(output)) is not None
+        }
+        self._failure_rates = dict.fromkeys(self.judges, 1.0)
+
+    def scores(self, cube: Array) -> Array:
+        """A row for each target."""
+        return np.array([judge.score(cube) for judge in self.judges.values()]).reshape(len(self.judges), len(cube))
+
+    def survivors(self, cube: Array, slack: float = 1.0) -> Array:
+        """The rows that stay under `slack` times the cut-off. The target that has ruled out most goes first."""
+        rows, failures = np.arange(len(cube)), np.zeros(len(cube), np.int16)
+        for output in sorted(self.judges, key=self._failure_rates.__getitem__, reverse=True):
+            failed = ~self.judges[output].passes(cube, slack * self.rule.cutoff)
+            self._failure_rates[output] = np.count_nonzero(failed) / len(failed)
+            failures += failed
+            alive = np.flatnonzero(failures < self.rule.nth)
+            rows, failures, cube = rows[alive], failures[alive], take_points(cube, alive)
+            if not len(rows):
+                break
+        return rows

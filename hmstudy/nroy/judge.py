@@ -1,0 +1,106 @@
+"""One emulator against one target."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hmstudy.emulators.bounds import Bracket, Ladder
+from hmstudy.emulators.emulator import Emulator
+from hmstudy.errors import InputError
+from hmstudy.nroy.rule import LEAST_VARIANCE, implausibility
+from hmstudy.problem import Array, Space, Target
+
+# A bound settles a verdict only with this much to spare; nearer the cut-off, the plain formula decides.
+MARGIN = 1e-6
+FEW_POINTS = 64
+
+
+class ForeignJudge:
+    """For any object with `predict(points) -> mean, variance`."""
+
+    def __init__(self, space: Space, output: str, target: Target, emulator: Any) -> None:
+        if not callable(getattr(emulator, "predict", None)):
+            raise InputError(f"the emulator of {output!r} needs a method predict(points) that gives mean and variance")
+        self.space, self.output, self.target, self.emulator = space, output, target, emulator
+
+    def score(self, cube: Array) -> Array:
+        prediction = self.emulator.predict(self.space.from_cube(cube))
+        try:
+            mean, variance = (np.broadcast_to(np.asarray(part, float).ravel(), len(cube)) for part in prediction)
+        except (TypeError, ValueError):
+            raise InputError(f"predict of {self.output!r} must give (mean, variance), a value a point each") from None
+        if np.isnan(mean).any() or not np.all(variance >= 0):
+            raise InputError(f"predict of {self.output!r} gave a NaN or a negative variance")
+        return implausibility(self.target, mean, variance)
+
+    def passes(self, cube: Array, cutoff: float) -> Array:
+        return self.score(cube) < cutoff
+
+
+class Judge:
+    """For our own emulators, whose bounds settle most verdicts early.
+
+    With `own_scale`, a log-scale emulator's variance is carried to the target along the chord between the two. The
+    moments of a wide lognormal would otherwise keep points that miss by orders of magnitude.
+    """
+
+    def __init__(self, target: Target, emulator: Emulator, own_scale: bool) -> None:
+        self.target, self.emulator = target, emulator
+        self.by_moments = not (own_scale or emulator.scale.linear)
+        self.latent_ends = emulator.scale.forward(np.array([target.low, target.high], float))
+
+    def of_latent(self, mean: Array, variance: Array | float) -> Array:
+        scale, target = self.emulator.scale, self.target
+        if scale.linear or self.by_moments:
+            return implausibility(target, *scale.moments(mean, variance))
+        latent_gap, gap = mean - np.clip(mean, *self.latent_ends), target.distance(scale.back(mean))
+        with np.errstate(divide="ignore", over="ignore"):
+            return ((variance + 1e-300) / latent_gap**2 + max(target.variance, LEAST_VARIANCE) / gap**2) ** -0.5
+
+    def score(self, cube: Array) -> Array:
+        mean, own, noise = self.emulator.latent(cube)
+        return self.of_latent(mean, own + noise)
+
+    def _settle(self, known: Bracket, cutoff: float) -> tuple[Array, Array]:
+        """Which points surely pass, and which may."""
+        emulator = self.emulator
+        least, most = emulator.noise_limits[0], known.variance * emulator.widening.limits[1] + emulator.noise_limits[1]
+        low, high = known.mean - known.error, known.mean + known.error
+        if self.by_moments:
+            corners = [emulator.scale.moments(mean, variance) for mean in (low, high) for variance in (least, most)]
+            means, variances = np.array(corners).swapaxes(0, 1)
+            nearest = np.clip(self.target.nearest(means[0]), means.min(axis=0), means.max(axis=0))
+            possible = implausibility(self.target, nearest, variances.max(axis=0)) < cutoff * (1 + MARGIN)
+            return np.zeros(len(low), bool), possible
+        nearest = np.clip(np.clip(known.mean, *self.latent_ends), low, high)
+        possible = self.of_latent(nearest, most) < cutoff * (1 + MARGIN)
+        sure = np.zeros(len(low), bool)
+        rows = np.flatnonzero(possible)
+        sure[rows] = np.maximum(self.of_latent(low[rows], least), self.of_latent(high[rows], least)) < cutoff * (
+            1 - MARGIN
+        )
+        return sure, possible
+
+    @cached_property
+    def _ladder(self) -> Ladder:
+        return Ladder(self.emulator.posterior)
+
+    def passes(self, cube: Array, cutoff: float) -> Array:
+        if len(cube) <= FEW_POINTS:
+            return self.score(cube) < cutoff
+        points = self.emulator.features(cube)
+        known = self._ladder.first(points)
+        verdicts, rows = np.zeros(len(cube), bool), np.arange(len(cube))
+        for rung in (None, *self._ladder.rungs):
+            if rung is not None:
+                rung(points, known)
+            sure, possible = self._settle(known, cutoff)
+            verdicts[rows[sure]] = True
+            open_ = np.flatnonzero(possible & ~sure)
+            if len(open_) < len(rows):
+                rows, points, known = rows[open_], points.take(open_, axis=1), known[open_]
+            if len(rows) <= FEW_POINTS:
+                break
+        verdicts[rows] = self.score(points[: cube.shape[1]].T) < cutoff
+        return verdicts

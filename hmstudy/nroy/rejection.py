@@ -1,0 +1,65 @@
+"""Uniform points of NROY space by rejection, in shards that each draw their own candidates."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from hmstudy.emulators.posterior import blocks
+from hmstudy.nroy.screen import Screen
+from hmstudy.nroy.volume import Volume
+from hmstudy.problem import Array
+from hmstudy.seeds import Seed
+from hmstudy.workers import Workers
+
+FIRST_ROUND = 10_000
+SHARD = 2**18
+FIXED_SHARD = 2**22
+# Below this size, subset simulation is quicker. The pilot is long enough to tell.
+LEAST_SIZE = 1e-4
+PILOT = 300_000
+
+
+def _candidates(screen: Screen, seed: Seed, number: int, size: int) -> Iterator[tuple[int, Array]]:
+    rng = seed.child("shard", number).rng()
+    return ((block.start, screen.space.uniform(block.stop - block.start, rng)) for block in blocks(size, screen.block))
+
+
+def _survivors(screen: Screen, seed: Seed, enough: int, shard: tuple[int, int]) -> tuple[Array, Array]:
+    """The survivors' places in the shard, and the survivors."""
+    places, points = [], []
+    for start, cube in _candidates(screen, seed, *shard):
+        rows = np.flatnonzero(screen.keeps(cube))
+        places.append(start + rows)
+        points.append(cube[rows])
+        if (enough := enough - len(rows)) <= 0:
+            break
+    return np.concatenate(places), np.concatenate(points)
+
+
+def reject(screen: Screen, wanted: int, seed: Seed, workers: Workers) -> tuple[Volume | None, Array]:
+    """Screen until `wanted` points survive. If that would take too long: no volume, and the points found so far."""
+    found, screened, numbers = np.empty((0, screen.space.dimension)), 0, count()
+    while screened < PILOT or len(found) >= LEAST_SIZE * screened:
+        missing = wanted - len(found)
+        needed = (missing + 2 * np.sqrt(missing)) * screened / (len(found) + 1)
+        size = int(max(min(needed, 8 * screened if len(found) >= 10 else PILOT), min(FIRST_ROUND, 4 * wanted + 500)))
+        pieces = -(-size // SHARD)
+        shards = [(next(numbers), -(-size // pieces)) for _ in range(pieces)]
+        results = workers.map(partial(_survivors, screen, seed, missing), shards)
+        for (_, shard_size), (places, points) in zip(shards, results, strict=True):
+            if len(points) >= (missing := wanted - len(found)):
+                volume = Volume.at_last_survivor(max(wanted, 2), screened + int(places[missing - 1]) + 1 + (wanted < 2))
+                return volume, np.vstack([found, points[:missing]])
+            found, screened = np.vstack([found, points]), screened + shard_size
+    return None, found
+
+
+def _count(screen: Screen, seed: Seed, shard: tuple[int, int]) -> int:
+    return sum(int(screen.keeps(cube).sum()) for _, cube in _candidates(screen, seed, *shard))
+
+
+def count_survivors(screen: Screen, points: int, seed: Seed, workers: Workers) -> Volume:
+    shards = ((number, block.stop - block.start) for number, block in enumerate(blocks(points, FIXED_SHARD)))
+    return Volume.of_fixed_sample(sum(workers.map(partial(_count, screen, seed), shards)), points)

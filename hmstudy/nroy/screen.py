@@ -1,0 +1,54 @@
+"""The cuts of all waves together, applied to points of the cube."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hmstudy.emulators.emulator import BLOCK
+from hmstudy.emulators.posterior import blocks
+from hmstudy.nroy.cut import Cut, take_points
+from hmstudy.nroy.rule import THREE_SIGMA
+from hmstudy.problem import Array, Space
+from hmstudy.workers import one_thread
+
+
+class Screen:
+    def __init__(self, space: Space, cuts: Sequence[Cut]) -> None:
+        self.space, self.cuts = space, list(cuts)
+        self.cutoff = cuts[-1].rule.cutoff if cuts else THREE_SIGMA
+        self.block = int(np.clip(32 * BLOCK // space.dimension, 4096, 2 * BLOCK))
+
+    @one_thread
+    def keeps(self, cube: Array, level: float | None = None) -> Array:
+        """Whether `score` is below `level`, by default the cut-off."""
+        kept = np.zeros(len(cube), bool)
+        for block in blocks(len(cube), self.block):
+            points, rows = cube[block], np.arange(block.start, block.stop)
+            for cut in self.cuts:
+                alive = cut.survivors(points, 1.0 if level is None else level / self.cutoff)
+                points, rows = take_points(points, alive), rows[alive]
+                if not len(rows):
+                    break
+            kept[rows] = True
+        return kept
+
+    @one_thread
+    def score(self, cube: Array) -> Array:
+        """The highest implausibility over the waves. A wave with another cut-off than the last is rescaled to it."""
+        scores = np.zeros(len(cube))
+        for block in blocks(len(cube), self.block):
+            for cut in self.cuts:
+                combined = cut.rule.combine(cut.scores(cube[block])) * (self.cutoff / cut.rule.cutoff)
+                np.maximum(scores[block], combined, out=scores[block])
+        return scores
+
+    @one_thread
+    def score_by_target(self, cube: Array) -> dict[str, Array]:
+        """Each target's highest implausibility over the waves."""
+        scores: dict[str, Array] = {}
+        for cut in self.cuts:
+            for output, judge in cut.judges.items():
+                highest = scores.setdefault(output, np.zeros(len(cube)))
+                for block in blocks(len(cube), self.block):
+                    np.maximum(highest[block], judge.score(cube[block]), out=highest[block])
+        return scores
