@@ -4,6 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hmstudy.analysis.calibration import best_fit as best_fit
+    from hmstudy.analysis.calibration import posterior as posterior
+    from hmstudy.analysis.comparison import compare as compare
+    from hmstudy.analysis.comparison import summarise as summarise
+    from hmstudy.analysis.composition import composition as composition
+    from hmstudy.analysis.line import along_line as along_line
+    from hmstudy.analysis.redraws import design_sensitivity as design_sensitivity
+    from hmstudy.analysis.redraws import redrawn_waves as redrawn_waves
+    from hmstudy.analysis.sensitivity import main_effects as main_effects
+    from hmstudy.analysis.sensitivity import sobol as sobol
+    from hmstudy.analysis.sensitivity import sobol_pairs as sobol_pairs
+    from hmstudy.analysis.shape import nroy_ranges as nroy_ranges
+    from hmstudy.analysis.targets import ruled_out_by_target as ruled_out_by_target
+    from hmstudy.analysis.targets import target_conflicts as target_conflicts
+    from hmstudy.analysis.uncertainty import uncertainty as uncertainty
+    from hmstudy.cluster.run import run_study as run_study
     from hmstudy.emulators.emulator import Emulator as Emulator
     from hmstudy.emulators.fitting import fit_emulator as fit_emulator
     from hmstudy.errors import HmstudyError as HmstudyError
@@ -12,7 +28,31 @@ if TYPE_CHECKING:
     from hmstudy.problem import Input as Input
     from hmstudy.problem import Problem as Problem
     from hmstudy.problem import Target as Target
+    from hmstudy.report.figures import plot_comparison as plot_comparison
+    from hmstudy.report.figures import plot_composition as plot_composition
+    from hmstudy.report.figures import plot_conflicts as plot_conflicts
+    from hmstudy.report.figures import plot_cost as plot_cost
+    from hmstudy.report.figures import plot_failures as plot_failures
+    from hmstudy.report.figures import plot_line as plot_line
+    from hmstudy.report.figures import plot_main_effects as plot_main_effects
+    from hmstudy.report.figures import plot_observed_series as plot_observed_series
+    from hmstudy.report.figures import plot_pairs as plot_pairs
+    from hmstudy.report.figures import plot_posterior as plot_posterior
+    from hmstudy.report.figures import plot_ranges as plot_ranges
+    from hmstudy.report.figures import plot_redraws as plot_redraws
+    from hmstudy.report.figures import plot_ruled_out as plot_ruled_out
+    from hmstudy.report.figures import plot_runs as plot_runs
+    from hmstudy.report.figures import plot_sizes as plot_sizes
+    from hmstudy.report.figures import plot_sobol as plot_sobol
+    from hmstudy.report.figures import plot_sobol_pairs as plot_sobol_pairs
+    from hmstudy.report.figures import plot_sweep as plot_sweep
+    from hmstudy.report.figures import plot_true_space as plot_true_space
+    from hmstudy.report.figures import plot_uncertainty as plot_uncertainty
+    from hmstudy.report.figures import plot_validation as plot_validation
+    from hmstudy.report.page import write_report as write_report
     from hmstudy.simulators.builtin import builtin_problem as builtin_problem
+    from hmstudy.store.results import Results as Results
+    from hmstudy.store.results import load as load
 
 _HOMES = {
     "Emulator": "emulators.emulator",
@@ -21,9 +61,49 @@ _HOMES = {
     "InputError": "errors",
     "NROY": "nroy.region",
     "Problem": "problem",
+    "Results": "store.results",
     "Target": "problem",
+    "along_line": "analysis.line",
+    "best_fit": "analysis.calibration",
     "builtin_problem": "simulators.builtin",
+    "compare": "analysis.comparison",
+    "composition": "analysis.composition",
+    "design_sensitivity": "analysis.redraws",
     "fit_emulator": "emulators.fitting",
+    "load": "store.results",
+    "main_effects": "analysis.sensitivity",
+    "nroy_ranges": "analysis.shape",
+    "plot_comparison": "report.figures",
+    "plot_composition": "report.figures",
+    "plot_conflicts": "report.figures",
+    "plot_cost": "report.figures",
+    "plot_failures": "report.figures",
+    "plot_line": "report.figures",
+    "plot_main_effects": "report.figures",
+    "plot_observed_series": "report.figures",
+    "plot_pairs": "report.figures",
+    "plot_posterior": "report.figures",
+    "plot_ranges": "report.figures",
+    "plot_redraws": "report.figures",
+    "plot_ruled_out": "report.figures",
+    "plot_runs": "report.figures",
+    "plot_sizes": "report.figures",
+    "plot_sobol": "report.figures",
+    "plot_sobol_pairs": "report.figures",
+    "plot_sweep": "report.figures",
+    "plot_true_space": "report.figures",
+    "plot_uncertainty": "report.figures",
+    "plot_validation": "report.figures",
+    "posterior": "analysis.calibration",
+    "redrawn_waves": "analysis.redraws",
+    "ruled_out_by_target": "analysis.targets",
+    "run_study": "cluster.run",
+    "sobol": "analysis.sensitivity",
+    "sobol_pairs": "analysis.sensitivity",
+    "summarise": "analysis.comparison",
+    "target_conflicts": "analysis.targets",
+    "uncertainty": "analysis.uncertainty",
+    "write_report": "report.page",
 }
 __all__ = list(_HOMES)
 

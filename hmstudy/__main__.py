@@ -1,0 +1,3 @@
+from hmstudy.cli import app
+
+app(prog_name="hmstudy")

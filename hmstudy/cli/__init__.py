@@ -1,0 +1,54 @@
+"""The command line. Commands import what they need when they run, so that `--help` and `status` answer at once."""
+
+import signal
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import typer
+
+from hmstudy.cli import points, studies
+from hmstudy.cli.console import say
+from hmstudy.errors import HmstudyError
+
+INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
+
+app = typer.Typer(
+    help="History matching of slow simulators: rule out the inputs that cannot match what was observed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _register(command: Callable[..., None]) -> None:
+    """What the user can mend is shown as one message, with no traceback."""
+
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        # Unwinding, unlike dying, ends the processes that were started and releases the lock.
+        before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+        try:
+            command(**arguments)
+        except BrokenPipeError:
+            raise
+        except (HmstudyError, OSError) as error:
+            say(f"Error: {error}")
+            raise typer.Exit(1) from None
+        except (KeyboardInterrupt, SystemExit) as stop:
+            say("Stopped. What was finished is kept, and the same command carries on from there.")
+            raise typer.Exit(TERMINATED if isinstance(stop, SystemExit) else INTERRUPTED) from None
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+    app.command()(guarded)
+
+
+_register(studies.run)
+_register(studies.status)
+_register(studies.report)
+_register(studies.database)
+_register(points.screen)
+_register(points.size)

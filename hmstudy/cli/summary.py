@@ -1,0 +1,61 @@
+"""The table that `run` closes with and `status` prints."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from hmstudy.store.status import Status
+
+FAILURES_SHOWN = 5
+
+
+def show_status(status: Status, console: Console) -> None:
+    console.print(f"{status.name}: {_state(status)}", soft_wrap=True)
+    if status.arms:
+        console.print(_table(status))
+    if status.planned == 1 and status.arms[0].newest:
+        console.print(status.arms[0].newest[0]["message"], soft_wrap=True)
+    if status.failed:
+        _show_failures(status, console)
+
+
+def _state(status: Status) -> str:
+    if not status.planned:
+        return "no waves yet"
+    state = "running" if status.running else "complete" if status.finished == status.planned else "unfinished"
+    stored = sum(min(match.waves, arm.arm.waves) for arm in status.arms for match in arm.matches)
+    waves = status.replicates * sum(arm.arm.waves for arm in status.arms)
+    return f"{state}; {status.finished:,} of {status.planned:,} matches finished, {stored:,} of {waves:,} waves stored"
+
+
+def _table(status: Status) -> Table:
+    arms = status.arms
+    labels = {key: [getattr(each.arm, key) for each in arms] for key in ("problem", "condition", "branch")}
+    figures = {
+        "replicates": [f"{each.finished}/{status.replicates}" for each in arms],
+        "wave": [f"{each.wave}/{each.arm.waves}" for each in arms],
+        "NROY": [_percent(each.mean("nroy"), ".3g") for each in arms],
+        "truth kept": [_percent(each.mean("truth_kept"), ".1f") for each in arms],
+    }
+    shown = {title: cells for title, cells in (labels | figures).items() if any(cells)}
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in shown:
+        table.add_column(title, justify="left" if title in labels else "right", overflow="fold")
+    for row in zip(*shown.values(), strict=True):
+        table.add_row(*row)
+    return table
+
+
+def _percent(fraction: float | None, style: str) -> str:
+    return "" if fraction is None else f"{100 * fraction:{style}}%"
+
+
+def _show_failures(status: Status, console: Console) -> None:
+    lines = [f"{len(status.failed):,} of {status.planned:,} matches failed:"]
+    for arm, slot, cause in status.causes[:FAILURES_SHOWN]:
+        lines.append(f"  {arm}, replicate {slot.replicate}, wave {slot.wave}: {cause.splitlines()[0][:500]}")
+    lines.append(
+        "The report and results.failures give each cause in full. Running the study again retries them all; "
+        f"--only {status.failed[0].replicate} retries one replicate."
+    )
+    console.print("\n".join(lines), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Actors and tasks. Nothing else imports Ray."""

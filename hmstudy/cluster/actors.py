@@ -1,0 +1,124 @@
+"""One actor owns one branch at a time. It only coordinates, so it takes no CPU from the tasks."""
+
+import pickle
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray import cloudpickle
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from hmstudy.cluster.tasks import TASKS_PER_CPU, RayWorkers, cluster_cpus, restore_home
+
+if TYPE_CHECKING:
+    from hmstudy.study.events import Event
+    from hmstudy.study.job import Job
+    from hmstudy.study.schedule import Schedule
+
+FIRST_ACTORS = 4
+"""So many start at once, and beside the driver: an actor's tasks die with it, so it is best on the safest node."""
+REVIEW_SECONDS = 0.5
+
+
+def prepare() -> None:
+    restore_home()
+    import_module("hmstudy.study.job")
+
+
+class BranchActor:
+    def __init__(self) -> None:
+        prepare()
+        self._in_flight = 1
+
+    def allow(self, in_flight: int) -> None:
+        self._in_flight = in_flight
+
+    def run(self, job: bytes, in_flight: int) -> Iterator["Event"]:
+        self._in_flight = in_flight
+        yield from pickle.loads(job).run(RayWorkers(lambda: self._in_flight))
+
+
+_actor: Any = ray.remote(BranchActor)
+_prepare = ray.remote(prepare)
+
+
+class Crew:
+    """A pool of at most one actor for each CPU. Each costs its imports, so they are reused, and added only at need."""
+
+    def __init__(self, schedule: "Schedule", cpus: int | None) -> None:
+        self._schedule, self._most_cpus = schedule, cpus
+        self._idle: list[Any] = []
+        self._busy: dict[Any, tuple[Any, Job]] = {}
+        self._starting: list[Any] = []
+        self._cpus = cpus or cluster_cpus()
+        self._size = min(self._cpus, FIRST_ACTORS)
+        self._allowed = 0
+        self._reviewed = time.monotonic()
+
+    def work(self) -> None:
+        # Workers do their imports while the actors do theirs, not afterwards.
+        warming = [_prepare.remote() for _ in range(self._size)]
+        try:
+            self._start_jobs()
+            while self._busy:
+                for stream in ray.wait(list(self._busy), timeout=REVIEW_SECONDS)[0]:
+                    self._receive(stream)
+                if time.monotonic() > self._reviewed + REVIEW_SECONDS:
+                    self._review()
+                self._start_jobs()
+        finally:
+            for task in warming:
+                ray.cancel(task)
+            for actor in [*self._idle, *(actor for actor, _ in self._busy.values())]:
+                ray.kill(actor)
+
+    def _start_jobs(self) -> None:
+        started: list[Job] = []
+        while len(self._busy) + len(started) < self._size and (job := self._schedule.next_job()):
+            started.append(job)
+        # Branches share out the tasks in flight. Rounding to a power of two keeps changes, and so messages, few.
+        share = TASKS_PER_CPU * self._cpus // max(1, len(self._busy) + len(started))
+        allowed = 1 << max(1, share - 1).bit_length()
+        if allowed != self._allowed:
+            self._allowed = allowed
+            for actor, _ in self._busy.values():
+                actor.allow.remote(allowed)
+        for job in started:
+            actor = self._idle.pop() if self._idle else self._new_actor()
+            self._busy[actor.run.remote(cloudpickle.dumps(job), allowed)] = actor, job
+
+    def _new_actor(self) -> Any:
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        place = here if len(self._busy) < FIRST_ACTORS else "SPREAD"
+        # The second thread takes `allow` while `run` is under way.
+        actor = _actor.options(num_cpus=0, max_concurrency=2, scheduling_strategy=place).remote()
+        self._starting.append(actor.__ray_ready__.remote())
+        return actor
+
+    def _receive(self, stream: Any) -> None:
+        actor, job = self._busy[stream]
+        try:
+            event = ray.get(next(stream))
+        except StopIteration:
+            del self._busy[stream]
+            self._idle.append(actor)
+            self._schedule.release(job)
+        except RayError as error:
+            del self._busy[stream]
+            ray.kill(actor)
+            self._schedule.release(job, lost=str(error))
+        else:
+            self._schedule.handle(job, event)
+
+    def _review(self) -> None:
+        """Follow a cluster that grows or shrinks, and take on more branches while all actors leave CPUs idle."""
+        self._reviewed = time.monotonic()
+        self._cpus = self._most_cpus or cluster_cpus()
+        if self._starting:
+            self._starting = ray.wait(self._starting, num_returns=len(self._starting), timeout=0)[1]
+        elif len(self._busy) == self._size < self._cpus:
+            free = int(ray.available_resources().get("CPU", 0))
+            self._size = min(self._cpus, self._size + min(self._size, free))

@@ -1,0 +1,149 @@
+"""Starting Ray, or joining it. An embedded Ray stays on loopback, which rests on Ray's internals (2.61)."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._common.network_utils import is_localhost, parse_address
+from ray._private import ray_constants, services
+from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
+
+from hmstudy.cluster.tasks import USERS_HOME
+from hmstudy.errors import HmstudyError, InputError
+
+CONNECT_SECONDS = 10
+LONGEST_TEMPORARY_PATH = 30
+"""Ray's sockets lie below it, and a socket's path is limited to 107 bytes."""
+HTTP2_GREETING, HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
+
+
+@contextmanager
+def connected(cpus: int | None = None, address: str | None = None) -> Iterator[None]:
+    """Use the caller's Ray if it has one, else the cluster at `address`, else an embedded Ray for this block."""
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        stack.enter_context(_sigterm_restored())
+        # Under `uv run`, Ray would upload the working directory and build a new environment for its workers.
+        stack.enter_context(_constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        if address:
+            stack.callback(ray.shutdown)
+            _join(address)
+        else:
+            scratch = stack.enter_context(private_scratch())
+            stack.callback(ray.shutdown, wait_for_processes=True)
+            with loopback_only(scratch):
+                _init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, _temp_dir=str(scratch))
+        yield
+
+
+def _init(address: str, **options: Any) -> None:
+    # Workers' output would end up on standard output, which belongs to tables.
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+@contextmanager
+def private_scratch() -> Iterator[Path]:
+    """A folder for Ray's own files, with an authentication token that serves only this runtime."""
+    parent = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="hm", dir=parent, ignore_cleanup_errors=True) as scratch:
+        token = Path(scratch, "token")
+        token.write_text(secrets.token_hex(32))
+        with _environment(RAY_AUTH_TOKEN_PATH=str(token)):
+            AuthenticationTokenLoader.instance().reset_cache()
+            try:
+                yield Path(scratch)
+            finally:
+                AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def loopback_only(scratch: Path) -> Iterator[None]:
+    """Ray processes that start in this block make no connection beyond this machine, and accept none."""
+    # Finding this file, the dashboard process does not ask cloud metadata services where it is.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    settings = {
+        "HOME": str(scratch),
+        USERS_HOME: str(Path.home()),
+        "PYTHONUSERBASE": site.getuserbase(),
+        # Despite its name, this makes Ray use 127.0.0.1 on Linux too, and not find its address through a DNS server.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # One report is posted even with statistics off.
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    }
+    with _environment(**settings), _constant("ENABLE_RAY_CLUSTER", False):
+        yield
+
+
+def _join(address: str) -> None:
+    try:
+        if address == "auto":
+            address = services.get_ray_address_from_environment(address, None) or address
+        host, port = ("://" not in address and parse_address(address)) or ("", "")
+        if not (host and port.isdigit() and int(port) < 2**16):
+            raise InputError(f"the address {address!r} must be auto, or the head node's HOST:PORT (often port 6379)")
+        _require_answer(host, int(port))
+        with _constant("ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER and not is_localhost(host)):
+            _init(address)
+    except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+        raise HmstudyError(f"cannot join a Ray cluster at {address}: {error}") from None
+
+
+def _require_answer(host: str, port: int) -> None:
+    """Ray would go on trying for many minutes. Its head speaks gRPC, so it answers an HTTP/2 greeting."""
+    try:
+        with socket.create_connection((host, port), timeout=CONNECT_SECONDS) as connection:
+            connection.sendall(HTTP2_GREETING)
+            answer = connection.recv(4)
+    except OSError as error:
+        raise ConnectionError(f"it does not answer ({error.strerror or error}). Is its head node running?") from None
+    if answer[3:] != HTTP2_SETTINGS and not ray_constants.env_bool("RAY_USE_TLS", False):
+        raise ConnectionError(
+            "something else answers there. Give the head's own port (often 6379), not the dashboard's."
+        )
+
+
+@contextmanager
+def _environment(**settings: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def _constant(name: str, value: bool) -> Iterator[None]:
+    """Ray reads these from the environment on import, which the caller may have done long ago."""
+    before = getattr(ray_constants, name)
+    setattr(ray_constants, name, value)
+    try:
+        yield
+    finally:
+        setattr(ray_constants, name, before)
+
+
+@contextmanager
+def _sigterm_restored() -> Iterator[None]:
+    """Ray makes SIGTERM raise SystemExit, which suits us while it runs, and never puts the old handler back."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,1 @@
+"""The results folder. Nothing else knows its layout."""

@@ -1,0 +1,130 @@
+"""A folder on any PyArrow file system, whose files appear whole or not at all."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+
+from hmstudy.errors import HmstudyError, InputError
+
+Location = str | os.PathLike[str]
+
+
+def default_out(name: str) -> Path:
+    return Path("reports") / name
+
+
+class Folder:
+    def __init__(self, location: Location) -> None:
+        text = os.fspath(location)
+        if "://" in text:
+            # Messages leave out the keys and options that a URI may hold.
+            self._shown = re.sub(r"(?<=://)[^?]*@|\?.*", "", text).rstrip("/")
+        else:
+            self._shown = text = str(Path(text).expanduser().resolve())
+        try:
+            self.files, root = fs.FileSystem.from_uri(text)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"cannot open {self}: {str(error).replace(text, self._shown)}") from None
+        self.root: str = root.rstrip("/")
+
+    @classmethod
+    def of(cls, location: "Location | Folder") -> "Folder":
+        return location if isinstance(location, Folder) else cls(location)
+
+    def __str__(self) -> str:
+        return self._shown
+
+    @property
+    def local(self) -> Path | None:
+        return Path(self.root) if isinstance(self.files, fs.LocalFileSystem) else None
+
+    def subfolder(self, name: str) -> "Folder":
+        below = copy(self)
+        below.root, below._shown = self._path(name), self.locate(name)
+        return below
+
+    def locate(self, name: str) -> str:
+        return f"{self}/{name}"
+
+    def _path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def exists(self, name: str) -> bool:
+        return bool(self.files.get_file_info(self._path(name)).type != fs.FileType.NotFound)
+
+    def names(self) -> list[str]:
+        """The finished files in order."""
+        found = self.files.get_file_info(fs.FileSelector(self.root, allow_not_found=True))
+        return sorted(info.base_name for info in found if info.is_file and not info.base_name.startswith("."))
+
+    def create(self) -> None:
+        with _explaining_write(str(self)):
+            self.files.create_dir(self.root)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Any]:
+        """An open file. Whatever goes wrong in decoding it is blamed on the file, by name."""
+        try:
+            with self.files.open_input_file(self._path(name)) as file:
+                yield file
+        except (FileNotFoundError, HmstudyError):
+            raise
+        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+            raise HmstudyError(
+                f"{self.locate(name)} is damaged or cannot be read: {error}\n"
+                "No other file is affected. Restore it from a copy, or delete it and run the study again."
+            ) from None
+
+    def read(self, name: str) -> bytes:
+        with self.reading(name) as file:
+            return bytes(file.read())
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Any]:
+        """A stream that takes the place of `name` once all of it is written."""
+        unfinished = self._path(f".{name}.part")
+        try:
+            with _explaining_write(self.locate(name)):
+                with self.files.open_output_stream(unfinished, compression=None) as stream:
+                    yield stream
+                if self.local:
+                    # Without this, a power cut could keep the new name and lose the contents.
+                    with Path(unfinished).open("rb") as written:
+                        os.fsync(written)
+                self.files.move(unfinished, self._path(name))
+        except BaseException:
+            with suppress(OSError):
+                self.files.delete_file(unfinished)
+            raise
+
+    def write(self, name: str, contents: bytes) -> None:
+        with self.writing(name) as stream:
+            stream.write(contents)
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.files.delete_file(self._path(name))
+
+    def remove(self) -> None:
+        """The folder and all that is in it."""
+        with suppress(FileNotFoundError):
+            self.files.delete_dir(self.root)
+
+
+@contextmanager
+def _explaining_write(place: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise HmstudyError(
+            f"could not write {place}: {cause}. "
+            "What was stored before is intact; mend the cause and give the same command again."
+        ) from None

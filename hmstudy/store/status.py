@@ -1,0 +1,78 @@
+"""How far a study has come. It may be running, and the answer is wanted at once, so pandas is not loaded."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from hmstudy.store.folder import Folder
+from hmstudy.store.lock import has_writer
+from hmstudy.store.manifest import Arm, Manifest
+from hmstudy.store.tables import Reached, Slot, Tables
+
+
+@dataclass(frozen=True)
+class ArmStatus:
+    arm: Arm
+    matches: list[Reached]
+    """The planned replicates that have started."""
+    newest: list[dict[str, Any]]
+    """Rows of `waves`, for the latest wave that any of them has."""
+
+    @property
+    def wave(self) -> int:
+        return max((match.waves for match in self.matches), default=0)
+
+    @property
+    def finished(self) -> int:
+        return sum(match.finished(self.arm.waves) for match in self.matches)
+
+    def mean(self, column: str) -> float | None:
+        known = [row[column] for row in self.newest if row[column] is not None]
+        return fmean(known) if known else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    name: str
+    replicates: int
+    running: bool
+    arms: list[ArmStatus]
+    failed: list[Slot]
+    causes: list[tuple[Arm, Slot, str]]
+
+    @property
+    def planned(self) -> int:
+        return self.replicates * len(self.arms)
+
+    @property
+    def finished(self) -> int:
+        return sum(arm.finished for arm in self.arms)
+
+
+def status(folder: Folder) -> Status:
+    manifest = Manifest.read(folder)
+    tables = Tables(folder, manifest)
+    planned = {position: arm for position, arm in enumerate(manifest.arms) if arm.waves}
+    matches: dict[int, dict[int, Reached]] = defaultdict(dict)
+    newest, failed = set(), []
+    for (replicate, arm), reached in sorted(tables.reached().items()):
+        if replicate <= manifest.replicates and arm in planned:
+            matches[arm][replicate] = reached
+            if reached.stop == "failed":
+                failed.append(Slot(replicate, arm, reached.waves + 1))
+    for arm, replicates in matches.items():
+        wave = max(reached.waves for reached in replicates.values())
+        newest |= {Slot(replicate, arm, wave) for replicate, reached in replicates.items() if reached.waves == wave}
+    rows = defaultdict(list)
+    for slot, row in tables.glance("waves", ["nroy", "truth_kept", "message"], newest).items():
+        rows[slot.arm].append(row)
+    causes = tables.glance("stops", ["cause"], set(failed))
+    return Status(
+        name=manifest.name,
+        replicates=manifest.replicates,
+        running=has_writer(folder),
+        arms=[ArmStatus(arm, list(matches[at].values()), rows[at]) for at, arm in planned.items()],
+        failed=failed,
+        causes=[(planned[slot.arm], slot, row["cause"]) for slot, row in sorted(causes.items())],
+    )

@@ -1,0 +1,1 @@
+"""The study file, the tree of branches, and the order of work."""
