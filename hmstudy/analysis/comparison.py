@@ -1,0 +1,142 @@
+"""Summaries of replicated matches and paired comparisons between them, with Monte Carlo standard errors."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from hmstudy.errors import InputError
+from hmstudy.nroy.volume import TAIL, Volume
+
+ARM = ["problem", "condition", "branch"]
+MATCH = [*ARM, "replicate"]
+
+
+class Estimate(NamedTuple):
+    value: float
+    se: float
+    low: float
+    high: float
+
+    @classmethod
+    def of_mean(cls, values: Iterable[float]) -> "Estimate":
+        """Student's 95% interval. One value has a mean and no interval."""
+        known = pd.Series(values, dtype=float).dropna()
+        mean, se = known.mean(), known.sem()
+        margin = stdtrit(len(known) - 1, 1 - TAIL) * se
+        return cls(mean, se, mean - margin, mean + margin)
+
+    @classmethod
+    def of_ratio(cls, logs: Iterable[float]) -> "Estimate":
+        """The geometric mean, from logarithms; its standard error is by the delta method."""
+        log = cls.of_mean(logs)
+        return cls(math.exp(log.value), math.exp(log.value) * log.se, math.exp(log.low), math.exp(log.high))
+
+    @classmethod
+    def of_share(cls, successes: int, trials: int) -> "Estimate":
+        if not trials:
+            return cls(*[math.nan] * 4)
+        share = Volume.of_fixed_sample(successes, trials)
+        return cls(share.value, math.sqrt(share.value * (1 - share.value) / trials), share.low, share.high)
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_se": self.se, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def progress(results: Any) -> pd.DataFrame:
+    """The table of waves, with `total_seconds` so far.
+
+    A match whose space emptied stays in its later waves, as it was. Otherwise means would be over the lucky ones.
+    """
+    waves = getattr(results, "waves", results)
+    if not isinstance(waves, pd.DataFrame):
+        raise InputError(f"expected the results of a study or their table of waves, not {type(results).__name__}")
+    waves = waves.astype({"truth_kept": float, "perfect": float}).sort_values("wave", kind="stable")
+    waves["total_seconds"] = waves.groupby(MATCH)["seconds"].cumsum()
+    last = waves.groupby(ARM)["wave"].transform("max")
+    ended = waves[(waves["status"] == "empty") & ~waves.duplicated(MATCH, keep="last")]
+    later = [
+        ended[(ended["wave"] < wave) & (last[ended.index] >= wave)].assign(wave=wave) for wave in waves["wave"].unique()
+    ]
+    return pd.concat([waves, *later]).sort_index(kind="stable").reset_index(drop=True)
+
+
+def last_wave(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows at the last wave that each problem, condition and branch has reached."""
+    return table[table["wave"] == table.groupby(ARM)["wave"].transform("max")]
+
+
+def summarise(results: Any) -> pd.DataFrame:
+    """Means over replicates with standard errors: a row for each problem, condition, branch and wave.
+
+    `*_low` and `*_high` hold the middle 90% of replicates. For the size of a lone replicate they are its 95% interval.
+    """
+    groups = progress(results).groupby([*ARM, "wave"], sort=False)
+    summary = groups.size().to_frame("replicates")
+    for name in ("nroy", "truth_kept"):
+        values = groups[name]
+        summary[name], summary[f"{name}_se"] = values.mean(), values.sem()
+        summary[f"{name}_low"], summary[f"{name}_high"] = values.quantile(0.05), values.quantile(0.95)
+    for limit in ("nroy_low", "nroy_high"):
+        summary[limit] = summary[limit].where(summary["replicates"] > 1, groups[limit].first())
+    summary["perfect"], summary["runs"] = groups["perfect"].mean(), groups["total_runs"].mean()
+    summary["seconds"], summary["seconds_se"] = groups["total_seconds"].mean(), groups["total_seconds"].sem()
+    return summary.reset_index()
+
+
+def compare(results: Any, by: str = "branch", baseline: object = None) -> pd.DataFrame:
+    """Each branch, condition or value of a swept setting against `baseline` (or the first), paired by replicate.
+
+    `ratio` is the geometric mean of size over the baseline's, `wins` the share of replicates in which it is smaller,
+    and `truth_change` the mean difference in truth kept; each has `_se`, `_low` and `_high` (95%). `seconds_ratio` and
+    `runs_ratio` are what it cost. Pairs with an empty space have no ratio and no winner, and are counted in `empty`.
+    """
+    waves = progress(results)
+    if by not in waves:
+        raise InputError(f"cannot compare by {by!r}; use 'branch', 'condition' or a swept setting")
+    values = list(waves[by].unique())
+    if baseline is not None and baseline not in values:
+        raise InputError(f"no {by} {baseline!r}; there are {', '.join(map(str, values))}")
+    # Conditions may differ in their number of waves, so each is taken at its end.
+    waves, keys = (waves, ["problem", "condition"]) if by == "branch" else (last_wave(waves), ["problem", "branch"])
+    rows = []
+    for group, table in waves.groupby(keys, sort=False):
+        sides = {value: _by_replicate(side, by) for value, side in table.groupby(by, sort=False)}
+        base = next(iter(sides)) if baseline is None else baseline
+        for value, side in sides.items():
+            pairs = side.join(sides[base].add_suffix("_base"), how="inner") if base in sides else side[:0]
+            if value != base and len(pairs):
+                labels = dict(zip(keys, group, strict=True)) | {by: value, "baseline": base}
+                rows.append(labels | _paired(pairs[pairs["reached"] == pairs["reached"].max()]))
+    return pd.DataFrame(rows, columns=None if rows else [*keys, by, "baseline", "ratio", "wins", "truth_change"])
+
+
+def _by_replicate(side: pd.DataFrame, by: str) -> pd.DataFrame:
+    """One row a replicate, as only replicates are independent: a setting is averaged over the other swept ones."""
+    with np.errstate(divide="ignore"):
+        side = side.assign(size=np.log(side["nroy"]), reached=side["wave"])
+    groups = side.groupby(["replicate", "wave"] if by == "branch" else "replicate")
+    means = groups[["size", "truth_kept", "total_seconds", "total_runs"]].mean()
+    return means.assign(reached=groups["reached"].max(), empty=groups["nroy"].min() == 0)
+
+
+def _paired(pairs: pd.DataFrame) -> dict[str, float]:
+    sized = pairs[~(pairs["empty"] | pairs["empty_base"])]
+    logs = sized["size"] - sized["size_base"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        costs = {
+            f"{name}_ratio": pairs[f"total_{name}"].sum() / pairs[f"total_{name}_base"].sum()
+            for name in ("seconds", "runs")
+        }
+    return {
+        "wave": int(pairs["reached"].max()),
+        "replicates": len(pairs),
+        "empty": len(pairs) - len(sized),
+        **Estimate.of_ratio(logs).columns("ratio"),
+        **Estimate.of_share(int((logs < 0).sum()), len(logs)).columns("wins"),
+        **Estimate.of_mean(pairs["truth_kept"] - pairs["truth_kept_base"]).columns("truth_change"),
+        **costs,
+    }

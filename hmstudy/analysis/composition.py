@@ -1,0 +1,125 @@
+"""What NROY space is made of: the output over it, weighted by exp(-I) as in section 3.2 of the paper.
+
+The weights are the paper's heuristic. For a Bayesian posterior see `calibration`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
+
+from hmstudy.analysis.subject import history_of, pick
+from hmstudy.analysis.truth import true_outputs
+from hmstudy.problem import Array, Problem, Target
+from hmstudy.simulators.builtin import builtin
+from hmstudy.simulators.database import Database
+
+GRID = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Composition:
+    output: str
+    target: Target
+    emulated: bool
+    """Whether the values are an emulator's predictions, the simulator's own being unknown."""
+    densities: pd.DataFrame
+    """`branch`, `wave`, `value` and `density`, with replicates pooled."""
+    variances: pd.DataFrame
+    """By `branch` and `wave`: means over replicates of `variance` and `weighted_variance`, each with `_se`."""
+
+
+def composition(
+    source: Any,
+    output: str | None = None,
+    *,
+    problem: str | None = None,
+    condition: str | None = None,
+    replicates: int = 10,
+) -> Composition:
+    """After the first and the last wave, of a match or of every branch in the first `replicates` of a study."""
+    if hasattr(source, "arms"):
+        arm = source.arm(problem, None, condition)
+        matched, name = source.problems[arm.problem], source.builtins.get(arm.problem)
+        keys = {"problem": arm.problem, "condition": arm.condition}
+        output, truth = pick(list(matched.targets), output), _truth(matched, name)
+        waves = source.waves.query("problem == @arm.problem and condition == @arm.condition")
+        ends = [1, int(waves["wave"].max())] if len(waves) else [1]
+        if truth:
+            samples = source.table("samples", wave=ends, replicate=range(1, replicates + 1), **keys)
+        else:
+            first = waves.groupby("branch", sort=False)["replicate"].min()
+            histories = {
+                branch: source.history(**keys, branch=branch, replicate=number) for branch, number in first.items()
+            }
+    else:
+        history = history_of(source)
+        matched, histories, ends = history.problem, {history.settings.strategy: history}, [1, len(history.waves)]
+        output, truth = pick(list(matched.targets), output), None
+    if truth:
+        table = samples[["branch", "replicate", "wave", "implausibility"]].assign(value=truth(samples, output))
+    else:
+        table = _emulated(histories, ends, output)
+    table = table.dropna(subset="value").assign(weight=lambda rows: np.exp(-rows["implausibility"].astype(float)))
+    return Composition(output, matched.targets[output], not truth, _densities(table), _variances(table))
+
+
+def _truth(problem: Problem, name: str | None) -> Callable[[pd.DataFrame, str], Array] | None:
+    if isinstance(problem.simulator, Database):
+        inputs = problem.space.names
+        rows = problem.simulator.rows(problem).groupby(inputs, as_index=False).mean(numeric_only=True)
+        return lambda points, output: points[inputs].merge(rows, how="left")[output].to_numpy()
+    if name is None or (known := builtin(name)).truth is None:
+        return None
+    return lambda points, output: true_outputs(known, points)[output].to_numpy() if len(points) else np.empty(0)
+
+
+def _emulated(histories: dict[str, Any], ends: list[int], output: str) -> pd.DataFrame:
+    tables = [
+        wave.sample[["implausibility"]].assign(
+            branch=branch, replicate=1, wave=wave.number, value=wave.emulators[output].predict(wave.sample)[0]
+        )
+        for branch, history in histories.items()
+        for wave in history.waves
+        if wave.number in ends and output in wave.emulators and len(wave.sample)
+    ]
+    return (
+        pd.concat(tables)
+        if tables
+        else pd.DataFrame(columns=["branch", "replicate", "wave", "implausibility", "value"])
+    )
+
+
+def _densities(table: pd.DataFrame) -> pd.DataFrame:
+    """Gaussian kernel estimates with Silverman's bandwidth, binned so that the sample's size costs nothing."""
+    curves = []
+    for (branch, wave), rows in table.groupby(["branch", "wave"], sort=False):
+        values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()
+        low, lower, upper, high = np.quantile(
+            values, [0.001, 0.25, 0.75, 0.999], weights=weights, method="inverted_cdf"
+        )
+        width = 0.9 * (upper - lower) / 1.34 * (weights.sum() ** 2 / (weights**2).sum()) ** -0.2
+        if width > 0:
+            masses, edges = np.histogram(values, GRID, (low - 3 * width, high + 3 * width), weights=weights)
+            step = edges[1] - edges[0]
+            density = gaussian_filter1d(masses / weights.sum() / step, width / step, mode="constant")
+            curves.append(
+                pd.DataFrame({"branch": branch, "wave": wave, "value": edges[1:] - step / 2, "density": density})
+            )
+    return (
+        pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=["branch", "wave", "value", "density"])
+    )
+
+
+def _variances(table: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (*key, rows["value"].var(), np.cov(rows["value"], aweights=rows["weight"]).item())
+        for key, rows in table.groupby(["branch", "wave", "replicate"], sort=False)
+        if len(rows) > 1
+    ]
+    names = ["variance", "weighted_variance"]
+    groups = pd.DataFrame(rows, columns=["branch", "wave", "replicate", *names]).groupby(["branch", "wave"], sort=False)
+    return groups[names].mean().join(groups[names].sem().add_suffix("_se")).reset_index()

@@ -1,0 +1,74 @@
+"""Prediction and implausibility along a line between two inputs: figures 1 and 2 of the paper."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.analysis.subject import Subject, pick
+from hmstudy.errors import InputError
+from hmstudy.nroy.cut import Cut
+from hmstudy.problem import Array, Input, Space, Target
+
+Z_99 = 2.575829
+POSITIONS = np.linspace(0, 1, 101)
+Point = Mapping[str, float] | pd.Series | pd.DataFrame
+
+
+def labelled(sources: Any) -> dict[str, Any]:
+    """One source needs no label."""
+    if isinstance(sources, Mapping) and not sources:
+        raise InputError("give at least one emulator, such as {'gp': emulator}")
+    return (
+        {str(label): each for label, each in sources.items()} if isinstance(sources, Mapping) else {"emulator": sources}
+    )
+
+
+def points_between(space: Space, start: Point, end: Point) -> pd.DataFrame:
+    first, last = (space.to_cube(_one_row(point)) for point in (start, end))
+    return space.from_cube(first + POSITIONS[:, None] * (last - first))
+
+
+def along_line(
+    sources: Any,
+    start: Point,
+    end: Point,
+    output: str | None = None,
+    *,
+    target: Target | None = None,
+    inputs: Mapping[str, Input] | None = None,
+) -> pd.DataFrame:
+    """For each `emulator` and `position` from 0 to 1: `mean`, `variance`, `implausibility` and the inputs.
+
+    `low` and `high` are 99% bounds. `sources` is an emulator or a match, or a dict of them by label. A match brings its own
+    target. The line is straight on each input's own scale.
+    """
+    tables = []
+    for label, source in labelled(sources).items():
+        subject = Subject.of(source, inputs=inputs)
+        points, name = points_between(subject.space, start, end), pick(list(subject.emulators), output)
+        cube = subject.space.to_cube(points)
+        prediction = subject.predict(subject.emulators[name], cube)
+        mean, variance = prediction.moments()
+        table = pd.DataFrame({"emulator": label, "position": POSITIONS, "mean": mean, "variance": variance})
+        table["low"], table["high"] = prediction.at(-Z_99), prediction.at(Z_99)
+        table["implausibility"] = _implausibility(subject, name, target, cube)
+        tables.append(table.join(points.rename(columns={name: f"{name} (input)" for name in table})))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _implausibility(subject: Subject, output: str, target: Target | None, cube: Array) -> Array | float:
+    if target is not None:
+        return Cut(subject.space, {output: target}, subject.emulators, subject.rule).scores(cube)[0]
+    if output not in subject.targets:
+        return np.nan
+    return [cut.judges[output] for cut in subject.region.screen.cuts if output in cut.judges][-1].score(cube)
+
+
+def _one_row(point: Point) -> pd.DataFrame:
+    if not isinstance(point, Mapping | pd.Series | pd.DataFrame) or (
+        isinstance(point, pd.DataFrame) and len(point) != 1
+    ):
+        raise InputError("each end of the line must be one point: a dict by input name, or one row of a table")
+    return point if isinstance(point, pd.DataFrame) else pd.DataFrame([dict(point)])

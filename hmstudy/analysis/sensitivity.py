@@ -1,0 +1,157 @@
+"""Variance-based sensitivity of an emulated output to inputs that are uniform over their ranges."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+from scipy.stats import qmc, sobol_indices
+
+from hmstudy.analysis.subject import Subject, pick
+from hmstudy.nroy.volume import TAIL
+from hmstudy.problem import Array, Input, Space, require_count
+from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
+
+Surfaces = Callable[[Array], Array]
+"""Points of the cube to a column for each surface."""
+
+SCRAMBLES = 8
+REALISATIONS = 100
+DEFAULT_EVALUATIONS = 400_000
+
+
+def sobol(
+    source: Any,
+    output: str | None = None,
+    *,
+    inputs: Mapping[str, Input] | None = None,
+    points: int | None = None,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """`first` and `total` Sobol indices by input, each with `_low` and `_high`.
+
+    The 95% intervals hold the emulator's uncertainty and the error of integration, which `points` reduces.
+    """
+    return sobol_tables(source, output, inputs=inputs, points=points, seed=seed)[0]
+
+
+def sobol_pairs(
+    source: Any,
+    output: str | None = None,
+    *,
+    inputs: Mapping[str, Input] | None = None,
+    points: int | None = None,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """Two at a time, largest first: `second` is the variance that a pair explains beyond its two main effects."""
+    return sobol_tables(source, output, inputs=inputs, points=points, seed=seed)[1]
+
+
+@one_thread
+def sobol_tables(
+    source: Any, output: str | None, *, inputs: Mapping[str, Input] | None, points: int | None, seed: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
+    space = subject.space
+    points = min(DEFAULT_EVALUATIONS // (2 * space.dimension + 2), 2**14) if points is None else points
+    require_count("points", points, 16 * SCRAMBLES)
+    mean, with_draws = _surfaces(subject, output, stream)
+    power = round(math.log2(points / SCRAMBLES))
+    designs = [_sobol_points(space, 2, power, stream.child("scramble", number)) for number in range(SCRAMBLES)]
+    # Realisations are costly, and their differences from the mean need few points, so they get one scramble.
+    drawn = _indices(with_draws, *designs[0])
+    scrambles = np.column_stack([drawn[:, 0], *(_indices(mean, *design) for design in designs[1:])])
+    table = _with_limits(scrambles, drawn - drawn[:, :1])
+    first, total, second = np.split(table, [space.dimension, 2 * space.dimension])
+    singles = pd.DataFrame(np.hstack([first, total]), space.names, [*_limit_names("first"), *_limit_names("total")])
+    names = np.array(space.names)[np.array(np.triu_indices(space.dimension, 1))]
+    pairs = pd.DataFrame(second, pd.MultiIndex.from_arrays(names, names=["input", "other"]), _limit_names("second"))
+    singles = singles.reindex(list(space.inputs), fill_value=0.0).rename_axis("input")
+    return singles, pairs.sort_values("second", ascending=False, kind="stable")
+
+
+def _limit_names(name: str) -> list[str]:
+    return [name, f"{name}_low", f"{name}_high"]
+
+
+def _surfaces(subject: Subject, output: str | None, seed: Seed) -> tuple[Surfaces, Surfaces]:
+    """The mean alone, and the mean followed by realisations. `predict` alone cannot give joint draws."""
+    emulator = subject.broad[pick(list(subject.broad), output)]
+    mean = partial(subject.surface, emulator)
+    draws = [emulator.realisations(REALISATIONS, seed.child("realisations"))] if subject.is_ours(emulator) else []
+    return lambda cube: mean(cube)[:, None], lambda cube: np.column_stack([part(cube) for part in (mean, *draws)])
+
+
+def _sobol_points(space: Space, copies: int, power: int, seed: Seed) -> list[Array]:
+    unit = qmc.Sobol(copies * space.dimension, rng=seed.rng()).random_base2(power)
+    return [space.snap(2 * part - 1) for part in np.hsplit(unit, copies)]
+
+
+def _with_axis(cube: Array, axis: int, values: Array) -> Array:
+    changed = cube.copy(order="F")
+    changed[:, axis] = values
+    return changed
+
+
+def _indices(surfaces: Surfaces, a: Array, b: Array) -> Array:
+    """Rows of first-order, total, then second-order indices; a column for each surface."""
+    dimension = a.shape[1]
+    f_a, f_b = surfaces(a).T, surfaces(b).T
+    f_ab, f_ba = (
+        np.stack([surfaces(_with_axis(base, axis, other[:, axis])).T for axis in range(dimension)])
+        for base, other in ((a, b), (b, a))
+    )
+    variance = np.var([f_a, f_b], axis=(0, 2))
+    # SciPy has no second order. E[(f(BA_i) - f(B)) (f(AB_j) - f(A))] is the variance of the interaction of i and j.
+    products = (f_ba - f_b).transpose(1, 0, 2) @ (f_ab - f_a).transpose(1, 2, 0) / len(a)
+    rows, columns = np.triu_indices(dimension, 1)
+    second = (products[:, rows, columns] + products[:, columns, rows]).T / 2 / np.maximum(variance, 1e-300)
+    singles = (_first_and_total(f_a, f_b, f_ab) + _first_and_total(f_b, f_a, f_ba)) / 2
+    # The rounding errors of a constant output are no variation.
+    return np.vstack([singles, second]) * (np.sqrt(variance) > 1e-13 * np.abs(f_a).max(axis=1))
+
+
+def _first_and_total(f_a: Array, f_b: Array, f_ab: Array) -> Array:
+    # SciPy fails on one input with one output, so it is given a further input that does nothing.
+    found = sobol_indices(func={"f_A": f_a, "f_B": f_b, "f_AB": np.concatenate([f_ab, f_a[None]])}, n=f_a.shape[1])
+    return np.vstack([indices.reshape(len(f_a), -1).T[:-1] for indices in (found.first_order, found.total_order)])
+
+
+def _with_limits(scrambles: Array, deviations: Array) -> Array:
+    """Columns of value, low and high. The two sources of error are independent, so they add in squares."""
+    value = scrambles.mean(axis=1)
+    integration = stdtrit(SCRAMBLES - 1, 1 - TAIL) * scrambles.std(axis=1, ddof=1) / math.sqrt(SCRAMBLES)
+    below, above = np.quantile(deviations, [TAIL, 1 - TAIL], axis=1)
+    low, high = value - np.hypot(np.minimum(below, 0), integration), value + np.hypot(np.maximum(above, 0), integration)
+    return np.column_stack([value, low, high]).clip(0, 1)
+
+
+@one_thread
+def main_effects(
+    source: Any,
+    output: str | None = None,
+    *,
+    names: Sequence[str] | None = None,
+    inputs: Mapping[str, Input] | None = None,
+    points: int = 256,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """The output's `mean` over all other inputs, at each `value` of each `input`; `low` and `high` are 95% limits."""
+    require_count("points", points)
+    subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
+    space = subject.space
+    _, surfaces = _surfaces(subject, output, stream)
+    (others,) = _sobol_points(space, 1, round(math.log2(points)), stream)
+    tables = []
+    for name in space.names if names is None else [pick(space.names, name, "input") for name in names]:
+        values = np.unique(space.free[name].from_cube(np.linspace(-1, 1, 17)))
+        grid = np.repeat(space.free[name].to_cube(values.astype(float)), len(others))
+        cube = _with_axis(np.tile(others, (len(values), 1)), space.names.index(name), grid)
+        curves = surfaces(cube).reshape(len(values), len(others), -1).mean(axis=1)
+        low, high = np.quantile(curves, [TAIL, 1 - TAIL], axis=1)
+        tables.append(pd.DataFrame({"input": name, "value": values, "mean": curves[:, 0], "low": low, "high": high}))
+    return pd.concat(tables, ignore_index=True)

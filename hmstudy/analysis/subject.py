@@ -1,0 +1,126 @@
+"""What an analysis is of: a match, an NROY space or a lone emulator, seen in one way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.emulators.emulator import Emulator
+from hmstudy.emulators.scale import Scale
+from hmstudy.errors import InputError
+from hmstudy.matching.history import History
+from hmstudy.nroy.region import NROY
+from hmstudy.nroy.rule import Rule
+from hmstudy.problem import Array, Input, Space, Target, find_column
+from hmstudy.seeds import Seed
+
+
+def history_of(match: Any, wave: int | None = None) -> History:
+    """The record of a match, as it stood after `wave`."""
+    history = getattr(match, "history", match)
+    history = history() if callable(history) else history
+    if not isinstance(history, History):
+        raise InputError(f"expected a match, not {type(match).__name__}")
+    if not history.waves:
+        raise InputError("this match has no waves yet; add runs first")
+    if wave is not None and wave not in range(1, len(history.waves) + 1):
+        raise InputError(f"no wave {wave!r}; this match has waves 1 to {len(history.waves)}")
+    return history if wave in (None, len(history.waves)) else history.until(int(wave or 0))
+
+
+def pick(names: list[str], name: str | None, what: str = "output") -> str:
+    """The name meant, which can be left out when there is only one."""
+    found = find_column(names, name) if name is not None else names[0] if len(names) == 1 else None
+    if found is None:
+        mistake = f"say which {what}" if name is None else f"no {what} {name!r}"
+        raise InputError(f"{mistake}; there are {', '.join(map(repr, names[:40])) or 'none'}")
+    return str(found)
+
+
+class Prediction(NamedTuple):
+    """A normal distribution on the scale that the output was emulated on."""
+
+    scale: Scale
+    mean: Array
+    variance: Array
+
+    def at(self, deviations: Array | float) -> Array:
+        """The output at so many standard deviations from the mean."""
+        return self.scale.back(self.mean + deviations * np.sqrt(self.variance))
+
+    def moments(self) -> tuple[Array, Array]:
+        return self.scale.moments(self.mean, self.variance)
+
+
+@dataclass(frozen=True)
+class Subject:
+    space: Space
+    emulators: Mapping[str, Any]
+    """The newest of each output, which the paper's strategies fit to NROY space alone."""
+    broad: Mapping[str, Any]
+    """The best of each output over the whole input space."""
+    targets: Mapping[str, Target] = field(default_factory=dict)
+    rule: Rule = field(default_factory=Rule)
+    nroy: NROY | None = None
+    stored: pd.DataFrame | None = None
+    """The sample of NROY space that a match has already paid for."""
+
+    @classmethod
+    def of(cls, source: Any, wave: int | None = None, inputs: Mapping[str, Input] | None = None) -> "Subject":
+        if isinstance(source, Subject):
+            return source
+        if isinstance(source, NROY):
+            first = {name: judge.emulator for cut in source.screen.cuts[::-1] for name, judge in cut.judges.items()}
+            return cls(source.space, source.emulators, first, source.targets, source.rule, source)
+        if hasattr(source, "predict") and not hasattr(source, "history"):
+            if inputs is None and not isinstance(source, Emulator):
+                raise InputError("an emulator of your own needs inputs={name: hm.Input(...)}")
+            lone = {getattr(source, "output", "output"): source}
+            return cls(source.space if inputs is None else Space(inputs), lone, lone)
+        history = history_of(source, wave)
+        last, newest = history.waves[-1], history.emulators
+        first = {output: fit for wave in reversed(history.waves) for output, fit in wave.emulators.items()}
+        broad = newest if last.kind == "adaptive" else first
+        return cls(history.problem.space, newest, broad, history.nroy.targets, last.rule, history.nroy, last.sample)
+
+    @classmethod
+    def with_targets(cls, source: Any, wave: int | None = None) -> "Subject":
+        subject = cls.of(source, wave)
+        if not subject.targets:
+            raise InputError("this needs an emulated target; pass a match, or hm.NROY(problem, emulators)")
+        return subject
+
+    @property
+    def region(self) -> NROY:
+        if self.nroy is None:
+            raise InputError("an emulator alone has no NROY space; pass a match, or hm.NROY(problem, emulators)")
+        return self.nroy
+
+    def sample(self, count: int, seed: Seed) -> Array:
+        """Up to `count` uniform points of NROY space, in the cube. An empty space has none."""
+        if self.stored is not None and (count <= len(self.stored) or self.stored.empty):
+            return self.space.to_cube(self.stored.iloc[seed.rng().permutation(len(self.stored))[:count]])
+        return self.space.to_cube(self.region.sample(count, seed=seed))
+
+    def some_points(self, seed: Seed) -> Array:
+        """The stored sample, or else a new one."""
+        return self.sample(1000 if self.stored is None else len(self.stored), seed)
+
+    def is_ours(self, emulator: Any) -> bool:
+        """Any other emulator is known only by its `predict`."""
+        return type(emulator) is Emulator and emulator.space == self.space
+
+    def predict(self, emulator: Any, cube: Array) -> Prediction:
+        if self.is_ours(emulator):
+            mean, own, noise = emulator.latent(cube)
+            return Prediction(emulator.scale, mean, own + noise)
+        mean, variance = (np.asarray(part, float).ravel() for part in emulator.predict(self.space.from_cube(cube)))
+        if len(mean) != len(cube) or not (np.isfinite(mean).all() and np.all(variance >= 0)):
+            raise InputError("predict must give a finite mean and a variance that is not negative, for each point")
+        return Prediction(Scale(), mean, np.broadcast_to(variance, len(cube)))
+
+    def surface(self, emulator: Any, cube: Array) -> Array:
+        """The central prediction, without the cost of the variance."""
+        return emulator.mean(cube) if self.is_ours(emulator) else self.predict(emulator, cube).mean

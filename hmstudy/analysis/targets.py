@@ -1,0 +1,103 @@
+"""What each target does: how much of the input space it rules out, and which other targets it pulls against."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import differential_evolution
+from scipy.special import pdtr
+
+from hmstudy.analysis.subject import Subject
+from hmstudy.problem import Array, require_count
+from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
+
+# Two targets are in tension when they clearly share less than this much of what independent targets would.
+TENSION_BELOW = 0.25
+MAX_SEARCHED_PAIRS = 6
+
+
+def ruled_out_by_target(
+    source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
+) -> pd.DataFrame:
+    """By target, the share of the input space where its implausibility reaches the cut-off: `ruled_out`.
+
+    `alone` is the share where no other target's does, which is what dropping it would give back.
+    """
+    return TargetVerdicts.of(source, wave, points, seed).by_target()
+
+
+def target_conflicts(
+    source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
+) -> pd.DataFrame:
+    """By pair of targets, worst first: the share of the input space that `both` keep, and its `overlap`.
+
+    That is `both` over what independent targets would keep. `verdict` is "tension" where it is clearly below a quarter,
+    and "conflict" where each target can be met, but a search found no input that meets the two.
+    """
+    return TargetVerdicts.of(source, wave, points, seed).by_pair()
+
+
+@dataclass(frozen=True, eq=False)
+class TargetVerdicts:
+    subject: Subject
+    cube: Array
+    scores: pd.DataFrame
+    seed: Seed
+
+    @classmethod
+    @one_thread
+    def of(cls, source: Any, wave: int | None, points: int, seed: int | None) -> "TargetVerdicts":
+        require_count("points", points, 100)
+        subject, stream = Subject.with_targets(source, wave), Seed.of(seed)
+        cube = subject.space.uniform(points, stream.rng())
+        return cls(subject, cube, subject.region.implausibility_by_target(subject.space.from_cube(cube)), stream)
+
+    @property
+    def kept(self) -> pd.DataFrame:
+        return self.scores < self.subject.rule.cutoff
+
+    def by_target(self) -> pd.DataFrame:
+        out = ~self.kept
+        alone = out[out.sum(axis=1) == 1].sum() / len(out)
+        return pd.DataFrame({"ruled_out": out.mean(), "alone": alone}).rename_axis("target")
+
+    @one_thread
+    def by_pair(self) -> pd.DataFrame:
+        kept, count = self.kept.to_numpy(float), len(self.cube)
+        first, second = np.triu_indices(kept.shape[1], 1)
+        both, expected = (kept.T @ kept)[first, second], kept.sum(axis=0)[first] * kept.mean(axis=0)[second]
+        table = pd.DataFrame(
+            {"both": both / count, "overlap": both / np.where(expected > 0, expected, np.nan)},
+            pd.MultiIndex.from_frame(pd.DataFrame(combinations(self.scores, 2), columns=["target", "other"])),
+        )
+        table["verdict"] = np.where(pdtr(both, TENSION_BELOW * expected) < 0.01, "tension", "")
+        # Under the maximum rule, any point of NROY space meets every pair.
+        if self.subject.rule.nth > 1 or self.subject.region.volume().value == 0:
+            suspects = [row for row in np.argsort(-expected) if both[row] == 0 < expected[row]]
+            for pair in table.index[suspects[:MAX_SEARCHED_PAIRS]]:
+                if not self._can_meet(list(pair)):
+                    table.loc[pair, "verdict"] = "conflict"
+        return table.iloc[np.lexsort([table["overlap"], table["verdict"] != "conflict", table["verdict"] == ""])]
+
+    def _can_meet(self, pair: list[str]) -> bool:
+        space, cutoff = self.subject.space, self.subject.rule.cutoff
+        judges = [cut.judges[name] for cut in self.subject.region.screen.cuts for name in pair if name in cut.judges]
+
+        def worse_of_pair(columns: Array) -> Array:
+            return np.max([judge.score(space.snap(columns.T)) for judge in judges], axis=0)
+
+        found = differential_evolution(
+            worse_of_pair,
+            [(-1, 1)] * space.dimension,
+            init=self.cube[np.argsort(self.scores[pair].max(axis=1).to_numpy())[:40]],
+            callback=lambda intermediate_result: intermediate_result.fun < cutoff,
+            maxiter=30,
+            polish=False,
+            vectorized=True,
+            updating="deferred",
+            rng=self.seed.child(*pair).rng(),
+        )
+        return found.fun < cutoff

@@ -1,0 +1,83 @@
+"""Uncertainty analysis: uncertain inputs pushed through emulators, with the emulators' own error."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.analysis.subject import Subject, pick
+from hmstudy.errors import InputError
+from hmstudy.problem import Array, Input, Space, require_count
+from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
+
+TOLERATED_OUTSIDE = 0.01
+
+
+@one_thread
+def uncertainty(
+    source: Any,
+    over: Mapping[Any, Any] | pd.DataFrame | None = None,
+    *,
+    outputs: Sequence[str] | str | None = None,
+    inputs: Mapping[str, Input] | None = None,
+    n: int = 10_000,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """A sample of inputs, each with a draw of every output that holds the emulator's error and the simulator's noise.
+
+    `over` maps input names to SciPy distributions or fixed numbers, and a tuple of names to a joint distribution;
+    inputs left out are uniform. A DataFrame is taken as the sample of inputs. The default is NROY space, or for a lone
+    emulator the whole input space.
+    """
+    require_count("n", n)
+    subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
+    space, rng, emulators = subject.space, stream.child("draws").rng(), subject.emulators
+    if isinstance(over, pd.DataFrame):
+        points = over.reset_index(drop=True)
+    elif over is None and subject.nroy is not None:
+        points = space.from_cube(subject.sample(n, stream))
+    else:
+        points = _draw_inputs(space, {} if over is None else over, n, rng)
+    cube = space.to_cube(points)
+    # The paper's later emulators know nothing of the space that earlier waves ruled out.
+    trusted = np.ones(len(cube), bool) if over is None or emulators == subject.broad else subject.region.keeps(cube)
+    wanted = [outputs] if isinstance(outputs, str) else emulators if outputs is None else outputs
+    draws = {pick(list(emulators), name): np.empty(len(cube)) for name in wanted}
+    for name, values in draws.items():
+        for rows, emulator in ((trusted, emulators[name]), (~trusted, subject.broad[name])):
+            if rows.any():
+                values[rows] = subject.predict(emulator, cube[rows]).at(rng.standard_normal(rows.sum()))
+    return pd.concat([points.drop(columns=list(draws), errors="ignore"), pd.DataFrame(draws)], axis=1)
+
+
+def _draw_inputs(space: Space, distributions: Mapping[Any, Any], count: int, rng: np.random.Generator) -> pd.DataFrame:
+    if not isinstance(distributions, Mapping):
+        raise InputError("give the distributions by input name, such as {'a': scipy.stats.norm(0, 0.1)}")
+    points = space.from_cube(space.uniform(count, rng))
+    for key, distribution in distributions.items():
+        names = [pick(space.names, name, "varying input") for name in (key if isinstance(key, tuple) else [key])]
+        values = np.reshape(_draw(key, distribution, count, rng), (count, -1))
+        if values.shape[1] != len(names):
+            raise InputError(f"the distribution of {key!r} has {values.shape[1]} dimensions, not {len(names)}")
+        for name, column in zip(names, values.T, strict=True):
+            limits = space.free[name]
+            points[name] = np.rint(column) if limits.integer else column
+            outside = 1 - points[name].between(limits.low, limits.high).mean()
+            if outside > TOLERATED_OUTSIDE:
+                message = f"{outside:.0%} of the draws of {name!r} lie outside its range, where emulators extrapolate"
+                warnings.warn(message, stacklevel=4)
+    return points
+
+
+def _draw(key: object, distribution: Any, count: int, rng: np.random.Generator) -> Array:
+    if isinstance(distribution, Real):
+        return np.full(count, float(distribution))
+    if hasattr(distribution, "rvs"):
+        return distribution.rvs(size=count, random_state=rng)
+    if hasattr(distribution, "icdf"):
+        return distribution.sample(count, rng=rng)
+    raise InputError(f"the distribution of {key!r} must be one of scipy.stats or a number, not {distribution!r}")

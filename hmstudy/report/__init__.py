@@ -1,0 +1,1 @@
+"""Stored results as one HTML file, and each of its figures as a function."""

@@ -1,0 +1,97 @@
+"""The parts of a page. All text in them is plain, and is escaped by the template."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+
+from hmstudy.errors import HmstudyError
+from hmstudy.report.charts.style import Spec
+
+MAX_ROWS = 400
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    tone: Literal["plain", "good", "warning", "advice"] = "plain"
+    lead: str = ""
+    """A few words in bold before it."""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    tiles: list[tuple[str, str, str]]
+    """A label, a figure and a remark for each."""
+
+
+@dataclass(frozen=True)
+class Code:
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    views: Mapping[str, Spec]
+    """The reader chooses among several by their labels. The first is shown."""
+    choice: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+    """How many columns at the left hold text. The rest hold figures."""
+    left_out: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        caption: str,
+        data: pd.DataFrame,
+        labels: Mapping[str, str],
+        figures: Mapping[str, Callable[[Any], object]],
+    ) -> "Table":
+        """`labels` gives columns of `data` by heading, and `figures` functions of a row. Blank columns are left out."""
+        records = list(data.head(MAX_ROWS).itertuples())
+        text = {heading: [str(getattr(row, column)) for row in records] for heading, column in labels.items()}
+        numbers = {heading: [str(cell(row)) for row in records] for heading, cell in figures.items()}
+        text, numbers = ({k: cells for k, cells in part.items() if set(cells) - {"", "–"}} for part in (text, numbers))
+        rows = [list(row) for row in zip(*text.values(), *numbers.values(), strict=True)]
+        return cls(title, caption, [*text, *numbers], rows, len(text), len(data) - len(records))
+
+
+Block = Text | Tiles | Code | Plot | Table
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block] = field(default_factory=list)
+    subsections: list["Section"] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, title: str, blocks: Iterable[Block]) -> "Section":
+        """A damaged file spoils only the section that needs it."""
+        made: list[Block] = []
+        try:
+            made.extend(blocks)
+        except HmstudyError as error:
+            made.append(Text(str(error), "warning", "Not shown."))
+        return cls(title, made)
+
+    def __bool__(self) -> bool:
+        return bool(self.blocks) or any(self.subsections)
+
+    def plots(self) -> Iterator[Plot]:
+        yield from (block for block in self.blocks if isinstance(block, Plot))
+        for section in self.subsections:
+            yield from section.plots()

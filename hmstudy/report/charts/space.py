@@ -1,0 +1,161 @@
+"""Views of the input space: NROY space by pairs and by ranges, the true space, failed runs and the posterior."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.analysis.shape import Projections, bin_edges
+from hmstudy.problem import Array, Input, Space
+from hmstudy.report.charts.panels import Chart, Panel, axis_suffix, nothing, thinned, whiskers
+from hmstudy.report.charts.style import (
+    GREY,
+    INK,
+    Spec,
+    axis,
+    branch_colour,
+    colour_bar,
+    faded,
+    input_axis,
+    names_axis,
+    plain,
+    shades,
+)
+
+# Light where a match is possible and dark where it is not, with a step at the cut-off, which is half way.
+IMPLAUSIBILITY_SCALE = [[0, "#fffbe6"], [0.5, "#f6c85f"], [0.5, "#a9a3c2"], [1, "#3f3763"]]
+
+
+def _span(limits: Input, low: float, high: float) -> list[float]:
+    """Plotly takes the range of a log axis as powers of ten."""
+    return [float(np.log10(end) if limits.scale == "log" else end) for end in (low, high)]
+
+
+def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec:
+    """Density below the diagonal, least implausibility above it, and each input alone on it."""
+    names, count = list(view.edges), len(view.edges)
+    chart = Chart()
+    for place, name in enumerate(names):
+        suffix, edges = axis_suffix(place + 1), view.edges[name]
+        start, stop = (place + 0.05) / count, (place + 0.95) / count
+        scale = input_axis(name, space.free[name], nticks=4, range=_span(space.free[name], edges[0], edges[-1]))
+        scale |= {"showgrid": False, "anchor": "free", "position": 0, "tickfont": {"size": 10}}
+        chart.layout[f"xaxis{suffix}"] = scale | {"domain": [start, stop]}
+        rows = {"domain": [1 - stop, 1 - start]}
+        # The top row's own panel is a histogram, but the heat maps beside it need the input's scale.
+        chart.layout[f"yaxis{suffix}"] = scale | rows | {"visible": count > 1}
+        chart.layout[f"yaxis{count + place + 1}"] = (
+            axis("Relative density", visible=count == 1, rangemode="tozero") | rows
+        )
+        diagonal = Panel(chart, f"x{suffix}", f"y{count + place + 1}")
+        diagonal.steps(edges, view.marginals[name], colour, hover=f"{plain(name)} = %{{x}}<br>%{{y:.2f}} times uniform")
+    for a, b in view.density:
+        density = np.where(view.density[a, b] > 0, 100 * view.density[a, b], np.nan)
+        _heat(chart, view, a, b, density.T, "coloraxis", "%{z:.3~g}% not ruled out")
+        _heat(chart, view, b, a, view.least[a, b], "coloraxis2", "least implausibility %{z:.3~g}")
+    densest = 100 * max((float(np.quantile(grid, 0.99)) for grid in view.density.values()), default=0)
+    lower, upper = ({"len": 0.46, "y": middle} for middle in (0.25, 0.75))
+    scales = {
+        "coloraxis": {"colorscale": shades(colour), "cmin": 0, "cmax": densest or 100}
+        | {"colorbar": colour_bar("NROY density", ticksuffix="%", exponentformat="e", **lower)},
+        "coloraxis2": {"colorscale": IMPLAUSIBILITY_SCALE, "cmin": 0, "cmax": 2 * cutoff}
+        | {"colorbar": colour_bar("Least implausibility", **upper)},
+    }
+    side = 140 + 125 * count
+    size = {"height": side, "showlegend": False, "meta": {"widths": [130 + 85 * count, max(side + 160, 600)]}}
+    return {"data": chart.data, "layout": chart.layout | scales | size}
+
+
+def _heat(chart: Chart, view: Projections, across: str, up: str, cells: Array, scale: str, reading: str) -> None:
+    x, y = (axis_suffix(list(view.edges).index(name) + 1) for name in (across, up))
+    hover = f"{plain(across)} = %{{x:.3~g}}<br>{plain(up)} = %{{y:.3~g}}<br>{reading}"
+    grid = {"x": view.edges[across], "y": view.edges[up], "z": cells, "coloraxis": scale, "hoverongaps": False}
+    Panel(chart, f"x{x}", f"y{y}").add("heatmap", hover=hover, **grid)
+
+
+def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str], colours: list[str]) -> Spec:
+    """For each input, a line from lowest to highest and a bar over the middle 90%, for each wave or match."""
+    chart, count = Chart(height=max(len(names) * (8 * len(by_label) + 12), 80)), len(by_label)
+    x_axis = axis("Position in the input's range", ticksuffix="%", range=[-1, 101])
+    panel = chart.panel(x_axis, names_axis([plain(name) for name in names]))
+    for place, ((label, table), colour) in enumerate(zip(by_label.items(), colours, strict=True)):
+        values = table.loc[names, ["low", "p05", "median", "p95", "high"]].to_numpy()
+        low, p05, median, p95, high = np.transpose(
+            [50 * (space.free[name].to_cube(row) + 1) for name, row in zip(names, values, strict=True)]
+        )
+        heights = np.arange(len(names)) + 0.75 * ((place + 0.5) / count - 0.5)
+        thin, thick = whiskers(median, low, high, colour), whiskers(median, p05, p95, colour) | {"thickness": 5}
+        panel.dots(median, heights, {"opacity": 0}, error_x=thin, legendgroup=plain(label))
+        panel.dots(
+            median,
+            heights,
+            {"color": colour, "size": 7, "line": {"color": "white", "width": 1}},
+            label,
+            f"%{{text}}, {plain(label)}<br>%{{customdata[0]:.4~g}} to %{{customdata[4]:.4~g}}"
+            "<br>median %{customdata[2]:.4~g}",
+            text=[plain(name) for name in names],
+            customdata=values,
+            error_x=thick,
+        )
+    return chart.spec()
+
+
+def _scatter_pairs(space: Space, names: list[str], layers: list[tuple[str, pd.DataFrame, Spec]]) -> Spec:
+    """Each layer's points, for every pair of inputs. A lone input has a row for each layer."""
+    chart = Chart(columns=3, height=230 if len(names) > 1 else 110)
+    axes = {name: input_axis(name, space.free[name]) for name in names}
+    for name, limits in ((name, space.free[name]) for name in names):
+        low, high = _span(limits, limits.low, limits.high)
+        axes[name]["range"] = [low - 0.03 * (high - low), high + 0.03 * (high - low)]
+    for a, b in list(combinations(names, 2)) or [(names[0], "")]:
+        panel = chart.panel(axes[a], axes[b] if b else names_axis([label for label, _, _ in layers]))
+        for row, (label, points, marker) in enumerate(layers):
+            hover = f"{plain(label)}<br>{plain(a)} = %{{x}}" + (f"<br>{plain(b)} = %{{y}}" if b else "")
+            if len(points := thinned(points, 700)):
+                panel.dots(points[a], points[b] if b else np.full(len(points), row), marker, label, hover)
+    chart.layout["legend"]["itemsizing"] = "constant"
+    return chart.spec()
+
+
+def true_space(
+    space: Space, names: list[str], branch: str, sample: pd.DataFrame, true: pd.DataFrame, kept: Array
+) -> Spec:
+    """Figures 8 and 9."""
+    layers = [
+        (f"NROY space of {branch}", sample, {"color": faded(branch_colour(branch), 0.55), "size": 5}),
+        ("true NROY space", true[kept], {"color": INK, "size": 3}),
+        ("true, but ruled out", true[~kept], {"color": "#882255", "size": 7, "symbol": "x"}),
+    ]
+    return _scatter_pairs(space, names, layers)
+
+
+def failures(space: Space, runs: pd.DataFrame) -> Spec:
+    """Failed runs among the rest, along the inputs that best tell them apart."""
+    failed = (runs["status"] != "ok").to_numpy()
+    if not failed.any():
+        return nothing("No run failed")
+    apart = (runs[space.names].rank(pct=True)[failed].mean() - 0.5).abs()
+    layers = [
+        ("finished", runs[~failed], {"color": faded(GREY, 0.5), "size": 4}),
+        ("failed", runs[failed], {"color": INK, "size": 7, "symbol": "x"}),
+    ]
+    return _scatter_pairs(space, list(apart.nlargest(3).index), layers)
+
+
+def posterior(
+    space: Space, names: list[str], draws: pd.DataFrame, nroy: pd.DataFrame, best: pd.Series, colour: str
+) -> Spec:
+    chart = Chart(columns=3, height=150)
+    for name in names:
+        limits = space.free[name]
+        samples = [("NROY space", nroy[name], GREY), ("posterior", draws[name], colour)]
+        shown = limits.to_cube(np.concatenate([nroy[name], draws[name], [best[name]]]).astype(float))
+        edges = bin_edges(limits, shown.min() - 1e-9, shown.max() + 1e-9)
+        panel = chart.panel(input_axis(name, limits), axis("Share of draws", ticksuffix="%", rangemode="tozero"))
+        for label, values, shade in samples:
+            if len(values):
+                shares = 100 * np.histogram(values, edges)[0] / len(values)
+                panel.steps(edges, shares, shade, label, f"{plain(name)} = %{{x}}<br>{label}: %{{y:.1f}}")
+        panel.rule("x", float(best[name]), "best fit", dash="dot")
+    return chart.spec()

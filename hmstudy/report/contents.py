@@ -1,0 +1,230 @@
+"""Which sections a report has: a single match, a study and several studies each get what suits them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import pandas as pd
+
+from hmstudy.analysis.comparison import MATCH, compare
+from hmstudy.analysis.truth import true_outputs
+from hmstudy.errors import HmstudyError
+from hmstudy.matching.history import History
+from hmstudy.report import views
+from hmstudy.report.blocks import Block, Plot, Section, Text
+from hmstudy.report.charts.style import original_of
+from hmstudy.report.sections import findings, paper
+from hmstudy.report.sections.effort import Effort
+from hmstudy.report.sections.match import MatchSections
+from hmstudy.report.sections.provenance import provenance, targets_table
+from hmstudy.report.sections.study import StudySections, notes_table, wave_table
+from hmstudy.report.wording import counted, listed
+from hmstudy.simulators.builtin import RESERVOIR, builtin
+from hmstudy.simulators.database import Database
+from hmstudy.store.results import Results
+
+SECONDS_A_STEP = 0.4
+MAX_CHAPTERS = 4
+NO_WAVES = Text("No wave has finished yet, so there is nothing to show.", "warning")
+
+
+@dataclass(frozen=True)
+class Contents:
+    title: str
+    subtitle: str
+    sections: list[Section]
+
+
+def match_summary(history: History, waves: pd.DataFrame, conflicts: pd.DataFrame | None = None) -> list[Block]:
+    return list(findings.match_findings(history, waves.iloc[-1], conflicts))
+
+
+def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
+    problem, match, conflicts = history.problem, MatchSections(history, Effort(SECONDS_A_STEP)), None
+    with suppress(HmstudyError):  # the section on targets gives the reason
+        conflicts = match.conflicts if len(match.subject.targets) > 1 else None
+    sizes = Section("Size by wave", [next(StudySections(waves).sizes()), wave_table(waves), notes_table(history)])
+    counts = [counted(problem.space.dimension, "input"), counted(len(problem.targets), "target")]
+    subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy} strategy."
+    return Contents(
+        title, subtitle, [Section("Findings", match_summary(history, waves, conflicts)), sizes, *match.all()]
+    )
+
+
+def of_history(history: History) -> Contents:
+    contents = of_match(history, listed(history.problem.targets, 3), views.waves_of(history))
+    seed = Text(f"From a match in memory, with seed {history.seed.entropy} and {history.settings}.")
+    contents.sections.append(Section("Provenance", [seed, targets_table({"": history.problem})]))
+    return contents
+
+
+def is_one_match(results: Results) -> bool:
+    return results.planned <= 1 and len(results.waves.drop_duplicates(MATCH)) == 1
+
+
+def only_history(results: Results) -> History:
+    return results.history(**results.waves.iloc[0][MATCH].to_dict())
+
+
+def study_summary(all_results: Sequence[Results], study: StudySections) -> Iterator[Block]:
+    valid = pd.concat([results.table("diagnostics", ["valid"]) for results in all_results]).set_index("branch")
+    yield from findings.study_findings(
+        study.progress, study.summary, study.comparisons, valid.get("valid", pd.Series())
+    )
+
+
+def of_results(results: Results) -> Contents:
+    state, last = list[Block](findings.state_of(results)), Section.of("Provenance", provenance(results))
+    if results.waves.empty:
+        return Contents(results.name, "", [Section("Findings", [*state, NO_WAVES]), last])
+    study = StudySections(results.waves, results.swept)
+    published = Section.of("Beside the paper", paper.published_tables(results, study.summary))
+    if is_one_match(results):
+        contents = of_match(only_history(results), results.name, results.waves)
+        contents.sections[0].blocks[:0] = state
+        problem = results.waves["problem"].iloc[0]
+        if problem in results.builtins or results.problems[problem].simulator is not None:
+            contents.sections.append(Section.of("Against the truth", Chapter(results, problem).across_branches()))
+        contents.sections.extend([published, last])
+        return contents
+    opening = Section.of("Findings", study_summary([results], study))
+    opening.blocks[:0] = state
+    opening.blocks[-1:-1] = paper.redraw_finding(results)
+    problems = list(results.waves["problem"].unique())
+    effort = Effort(SECONDS_A_STEP / 2 / min(len(problems), MAX_CHAPTERS))
+    chapters = [Chapter(results, problem).section(effort) for problem in problems[:MAX_CHAPTERS]]
+    if rest := problems[MAX_CHAPTERS:]:
+        text = f"For as close a look at {listed(rest)}, use hm.write_report(results.history(problem), path)."
+        chapters.append(Section("Other problems", [Text(text)]))
+    redrawn = Section.of("Sensitivity to the design", paper.redraws(results, study))
+    sections = [opening, *study.all(), published, redrawn, *chapters, last]
+    return Contents(results.name, _extent(results.waves, "condition"), sections)
+
+
+def _extent(waves: pd.DataFrame, condition: str) -> str:
+    nouns = {
+        "problem": ("problem",),
+        "condition": (condition,),
+        "branch": ("branch", "branches"),
+        "replicate": ("replicate",),
+    }
+    counts = [
+        counted(waves[key].nunique(), *noun)
+        for key, noun in nouns.items()
+        if key != "condition" or waves[key].nunique() > 1
+    ]
+    return f"{listed([*counts, counted(waves['wave'].max(), 'wave')])}. NROY space is the inputs that are not ruled out yet."
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One problem of a study, seen through a single replicate."""
+
+    results: Results
+    problem: str
+
+    @cached_property
+    def match(self) -> dict[str, Any]:
+        """The furthest match of the preferred branch."""
+        waves = self.results.waves[self.results.waves["problem"] == self.problem]
+        order = waves.assign(
+            preferred=waves["branch"].map({"adaptive": 2, "gp1": 1}),
+            first=waves["condition"] == waves["condition"].iloc[0],
+        )
+        return (
+            order.sort_values(["first", "preferred", "wave"], ascending=False, kind="stable").iloc[0][MATCH].to_dict()
+        )
+
+    @cached_property
+    def histories(self) -> dict[str, History]:
+        keys = {key: value for key, value in self.match.items() if key != "branch"}
+        stored = self.results.table("waves", ["wave"], **keys)["branch"].unique()
+        every = isinstance(self.results.problems[self.problem].simulator, Database)
+        wanted = [b for b in stored if b in (*paper.FEATURED, self.match["branch"]) or (every and original_of(b) == b)]
+        return {branch: self.results.history(branch=branch, **keys) for branch in wanted}
+
+    def across_branches(self) -> Iterator[Block]:
+        problem, name = self.results.problems[self.problem], self.results.builtins.get(self.problem)
+        if name == RESERVOIR:
+            caption = (
+                "The series at the truth case of our reservoir, and the three values matched (the paper's figure 6)."
+            )
+            yield Plot("The observations", caption, {"": views.observed_series(problem)})
+        if isinstance(problem.simulator, Database):
+            yield from paper.true_spaces(self.histories)
+        yield from paper.make_up(self.results, self.problem)
+        featured = {
+            branch: each for branch, each in self.histories.items() if branch in (*paper.FEATURED, self.match["branch"])
+        }
+        if len(featured) > 1:
+            known = name in paper.PUBLISHED_RANGES
+            yield from paper.line_between_runs(featured, partial(true_outputs, builtin(name)) if known else None)
+            yield from paper.branch_validation({b: each for b, each in featured.items() if b != self.match["branch"]})
+
+    def section(self, effort: Effort) -> Section:
+        branch, replicate, condition = (self.match[key] for key in ("branch", "replicate", "condition"))
+        section = Section.of(f"A closer look at {self.problem}", self.across_branches())
+        under = f" under {condition}" if condition else ""
+        section.blocks.insert(0, Text(f"Figures of single matches are of replicate {replicate}{under}."))
+        with suppress(HmstudyError):  # the section has already said why
+            for part in MatchSections(self.histories[branch], effort).all():
+                section.subsections.append(
+                    Section(f"{self.problem}, {branch}: {part.title[0].lower()}{part.title[1:]}", part.blocks)
+                )
+        return section
+
+
+def of_several(all_results: Sequence[Results]) -> Contents:
+    """Each folder becomes a condition."""
+    labelled = _by_label(all_results)
+    state = [text for results in all_results for text in findings.state_of(results)]
+    last = Section(
+        "Provenance", subsections=[Section.of(label, provenance(results)) for label, results in labelled.items()]
+    )
+    title, waves = listed(labelled), _merged_waves(labelled)
+    if waves.empty:
+        return Contents(title, "", [Section("Findings", [*state, NO_WAVES]), last])
+    study = StudySections(waves, condition="Folder")
+    if not study.comparisons and not waves.duplicated(["problem", "branch", "replicate", "wave"]).any():
+        # Folders that share no branch differ by just that.
+        by_branch = compare(waves.assign(condition=""))
+        study.comparisons.update({"branch": by_branch} if len(by_branch) else {})
+    opening = Section.of("Findings", study_summary(all_results, study))
+    opening.blocks[:0] = state
+    ranges = Section.of("What is left", _ranges_side_by_side(labelled))
+    return Contents(title, _extent(waves, "folder"), [opening, *study.all(), ranges, last])
+
+
+def _by_label(all_results: Sequence[Results]) -> dict[str, Results]:
+    """The shortest ends of the folders' paths that tell them apart."""
+    folders = {str(results.folder): results for results in all_results}
+    for depth in range(1, max(map(len, folders))):
+        labelled = {"/".join(path.split("/")[-depth:]): results for path, results in folders.items()}
+        if len(labelled) == len(folders):
+            break
+    return labelled
+
+
+def _merged_waves(labelled: dict[str, Results]) -> pd.DataFrame:
+    """A user's problem is named for its study, so those with the same inputs and outputs take the first one's name."""
+    names: dict[object, str] = {}
+    tables = []
+    for label, results in labelled.items():
+        renamed = {
+            name: name if name in results.builtins else names.setdefault((*problem.inputs, *problem.targets), name)
+            for name, problem in results.problems.items()
+        }
+        waves = results.waves
+        conditions = [f"{label}: {condition}" if condition else label for condition in waves["condition"]]
+        tables.append(waves.assign(problem=waves["problem"].map(renamed), condition=conditions))
+    return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+
+
+def _ranges_side_by_side(labelled: dict[str, Results]) -> Iterator[Block]:
+    matches = {label: only_history(results) for label, results in labelled.items() if is_one_match(results)}
+    spaces = [history.problem.space for history in matches.values()]
+    if len(spaces) > 1 and all(space == spaces[0] for space in spaces):
+        caption = "Lines run from the lowest to the highest value in a sample of NROY space. Bars hold 90% of it."
+        yield Plot("Each input's range", caption, {"": views.ranges(matches)})

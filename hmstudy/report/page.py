@@ -1,0 +1,109 @@
+"""The report as one HTML file that needs no network, and its findings as HTML for a notebook."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from functools import cache
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from hmstudy.analysis.subject import history_of
+from hmstudy.errors import InputError
+from hmstudy.report import contents, views
+from hmstudy.report.blocks import Block
+from hmstudy.report.sections.findings import state_of
+from hmstudy.report.sections.study import StudySections, wave_table
+from hmstudy.store.folder import Folder
+from hmstudy.store.results import Results, load
+
+REPORT = "report.html"
+COMPARISON = "comparison.html"
+
+
+def write_report(source: Any, path: str | PathLike[str] | None = None) -> Path | str:
+    """Write the report of a match, of results or their folder, or of a list of those to compare. Says where it is.
+
+    It goes by default into the (first) results folder, as report.html or comparison.html.
+    """
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources = [load(each) if isinstance(each, str | PathLike) else each for each in sources]
+    if not sources or (len(sources) > 1 and not all(isinstance(each, Results) for each in sources)):
+        raise InputError("give a match, or one or more results folders; save matches to compare them")
+    if len(sources) > 1:
+        page, folder, name = contents.of_several(sources), sources[0].folder, COMPARISON
+    elif isinstance(sources[0], Results):
+        page, folder, name = contents.of_results(sources[0]), sources[0].folder, REPORT
+    else:
+        page, folder, name = contents.of_history(history_of(sources[0])), Folder("."), REPORT
+    if path is not None:
+        parent, _, name = str(path).rpartition("/") if "://" in str(path) else (Path(path).parent, "", Path(path).name)
+        folder = Folder(parent)
+        folder.create()
+    folder.write(name, _html(page).encode())
+    return folder.local / name if folder.local else folder.locate(name)
+
+
+def match_html(match: Any) -> str:
+    history = getattr(match, "history", match)
+    if not history.waves:
+        return _notebook("History match", [contents.NO_WAVES])
+    waves = views.waves_of(history)
+    return _notebook("History match", [*contents.match_summary(history, waves), wave_table(waves)])
+
+
+def results_html(results: Results) -> str:
+    blocks: list[Block] = list(state_of(results))
+    if results.waves.empty:
+        blocks.append(contents.NO_WAVES)
+    elif contents.is_one_match(results):
+        blocks += [*contents.match_summary(contents.only_history(results), results.waves), wave_table(results.waves)]
+    else:
+        study = StudySections(results.waves, results.swept)
+        blocks += [*contents.study_summary([results], study), study.size_table()]
+    return _notebook(results.name, blocks)
+
+
+def _notebook(title: str, blocks: Sequence[Block]) -> str:
+    return _templates().get_template("notebook.html").render(title=title, blocks=blocks)
+
+
+def _html(page: contents.Contents) -> str:
+    sections = [section for section in page.sections if section]
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            title=page.title,
+            subtitle=page.subtitle,
+            sections=sections,
+            plots=[list(plot.views.values()) for section in sections for plot in section.plots()],
+            plot_number=count().__next__,
+            plotly=get_plotlyjs(),
+        )
+    )
+
+
+@cache
+def _templates() -> Environment:
+    options: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
+    environment = Environment(loader=PackageLoader("hmstudy.report"), undefined=StrictUndefined, **options)
+    environment.policies["json.dumps_kwargs"] = {"default": _plain_data, "separators": (",", ":")}
+    return environment
+
+
+def _plain_data(value: Any) -> Any:
+    """Arrays go as Plotly's typed arrays, in single precision unless that would blur their differences."""
+    if isinstance(value, np.generic):
+        return value.item()
+    values = np.asarray(value, float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        finite = values[np.isfinite(values)]
+        single = np.abs(finite.astype("f4") - finite).max(initial=0) <= 1e-6 * (np.ptp(finite) if finite.size else 0)
+    kind = "f4" if single else "f8"
+    data = b64encode(values.astype(f"<{kind}").tobytes()).decode()
+    return {"dtype": kind, "bdata": data, "shape": ",".join(map(str, values.shape))}

@@ -1,0 +1,214 @@
+"""The tables and figures of Salter and Williamson (2016), with the published numbers beside ours."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.analysis.composition import Composition, composition
+from hmstudy.analysis.redraws import WAVE, design_sensitivity, redrawn_waves
+from hmstudy.analysis.truth import true_outputs
+from hmstudy.matching.history import History
+from hmstudy.report import views
+from hmstudy.report.blocks import Block, Plot, Table, Text
+from hmstudy.report.charts import outputs, progress
+from hmstudy.report.charts.style import original_of
+from hmstudy.report.sections.match import checked_outputs
+from hmstudy.report.sections.study import MAX_VIEWS, StudySections
+from hmstudy.report.wording import MISSING, counted, number, percent, share, with_error, with_interval
+from hmstudy.seeds import Seed
+from hmstudy.simulators.builtin import BuiltIn, builtin
+from hmstudy.store.results import Results
+
+PUBLISHED_RANGES = {"f1": "-42 to 59", "f2": "-3 to 12.5", "f3": "-145 to 136", "borehole": "0 to 300"}
+PUBLISHED_VARIANCES = {
+    ("f1", "regression", 1): "43.45",
+    ("f1", "gp1", 1): "26.98",
+    ("f1", "regression", 4): "11.19",
+    ("f1", "gp1", 4): "2.38",
+}
+PUBLISHED_BRANCHES = {"regression": "regression", "gp1": "gp"}
+FEATURED = ("regression", "gp1", "adaptive")
+
+
+def _published_problems(results: Results) -> dict[str, BuiltIn]:
+    """Those that still have the paper's observations."""
+    known = {problem: builtin(name) for problem, name in results.builtins.items() if name in PUBLISHED_RANGES}
+    return {name: each for name, each in known.items() if each.problem.targets == results.problems[name].targets}
+
+
+def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]:
+    known = _published_problems(results)
+    ours = summary[summary["problem"].isin(known) & (summary["condition"] == "")]
+    if ours.empty:
+        return
+    rows = [_problem_row(results, name, known[name], table) for name, table in ours.groupby("problem", sort=False)]
+    caption = "The perfect size is what an exact emulator would leave. Our range is that of 50,000 random inputs."
+    yield Table("The problems (table 1)", caption, list(rows[0]), [list(row.values()) for row in rows])
+
+    def published(row: Any) -> str:
+        figure = (known[row.problem].published or {}).get(f"wave{row.wave}_{PUBLISHED_BRANCHES.get(row.branch)}")
+        return MISSING if figure is None else f"{100 * figure:.{2 if row.wave == 1 else 3}f}%"
+
+    for wave, title in ((1, "Size after wave 1 (section 3.1)"), (4, "Size after wave 4 (table 2)")):
+        yield Table.of(
+            title,
+            "The published figures are single runs, with no error bars and no measure of truth kept. Ours are means ± "
+            "standard errors. They are comparable only at the paper's runs a wave and settings.",
+            ours[(ours["wave"] == wave) & ours["branch"].isin(FEATURED)],
+            {"Problem": "problem", "Branch": "branch"},
+            {
+                "Published": published,
+                "Ours": lambda row: with_error(row.nroy, row.nroy_se),
+                "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se, share),
+            },
+        )
+
+
+def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFrame) -> dict[str, str]:
+    ((output, target),), space = known.problem.targets.items(), known.problem.space
+    values = true_outputs(known, space.from_cube(space.uniform(50_000, Seed(0).rng())))[output]
+    return {
+        "Problem": name,
+        "Inputs": str(space.dimension),
+        "Range": f"{number(values.min(), 2)} to {number(values.max(), 2)}",
+        "Published range": PUBLISHED_RANGES[known.name],
+        "z": number(target.value),
+        "Var[e]": number(target.variance),
+        "Noise sd": number(known.noise_sd.get(output, 0)),
+        "Runs a wave": str(results.arm(name).runs_per_wave),
+        "The paper's": str(known.runs_per_wave),
+        "Perfect size": percent(summary["perfect"].iloc[-1]),
+        "Published size": percent((known.published or {})["perfect"]),
+    }
+
+
+def make_up(results: Results, problem: str) -> Iterator[Block]:
+    targets = list(results.problems[problem].targets)[:3]
+    found: dict[str, Composition] = {output: composition(results, output, problem=problem) for output in targets}
+    found = {output: each for output, each in found.items() if len(each.densities)}
+    if not found:
+        return
+    source = (
+        "The emulators' predictions" if next(iter(found.values())).emulated else "The simulator's noise-free output"
+    )
+    caption = (
+        f"{source} over NROY space, weighted by exp(−I) as in the paper's figure 5. That is not a Bayesian posterior."
+    )
+    yield Plot(
+        "What NROY space is made of",
+        caption,
+        {name: outputs.composition(each) for name, each in found.items()},
+        "Output",
+    )
+    name = results.builtins[problem] if problem in _published_problems(results) else None
+    table = pd.concat([each.variances.assign(output=output) for output, each in found.items()])
+    yield Table.of(
+        "Variance of the output over NROY space",
+        "Means ± standard errors over at most ten replicates.",
+        table.sort_values("wave", kind="stable"),
+        {"After wave": "wave", "Branch": "branch"} | ({"Output": "output"} if len(found) > 1 else {}),
+        {
+            "Variance": lambda row: with_error(row.variance, row.variance_se, number),
+            "Published": lambda row: PUBLISHED_VARIANCES.get((name, row.branch, row.wave), MISSING),  # type: ignore[arg-type]
+            "Weighted by exp(−I)": lambda row: with_error(row.weighted_variance, row.weighted_variance_se, number),
+        },
+    )
+
+
+def line_between_runs(histories: dict[str, History], truth: Any) -> Iterator[Block]:
+    """From the run of wave 1 that is nearest its target to that run's nearest neighbour."""
+    firsts = {branch: history.until(1) for branch, history in histories.items()}
+    history = next(iter(firsts.values()))
+    shared = [name for name in history.problem.targets_at(1) if all(name in each.emulators for each in firsts.values())]
+    if not shared:
+        return
+    output, space, runs = shared[0], history.problem.space, history.waves[0].runs
+    runs = runs[np.isfinite(runs[output]) & ~runs["held_back"]].drop_duplicates(space.names)
+    start, cube = np.argmin(history.problem.targets[output].distance(runs[output].to_numpy())), space.to_cube(runs)
+    end = np.argsort(np.linalg.norm(cube - cube[start], axis=1))[1]
+    caption = (
+        f"The emulators of wave 1 with 99% bounds, from run {runs['run'].iloc[start]}, which came nearest the target, to "
+        f"its neighbour, run {runs['run'].iloc[end]} (the paper's figures 1 and 2)."
+    )
+    spec = views.along_line(firsts, runs.iloc[[start]], runs.iloc[[end]], output, truth=truth)
+    yield Plot("Along a line between two runs", caption, {"": spec})
+
+
+def branch_validation(histories: dict[str, History]) -> Iterator[Block]:
+    specs = {
+        f"{branch}, wave {wave}, {output}": views.validation(history, output, wave)
+        for branch, history in sorted(histories.items(), key=lambda item: item[0] != "gp1")
+        for wave in sorted({1, len(history.waves)})
+        for output in checked_outputs(history.waves[wave - 1])[:3]
+    }
+    if specs:
+        caption = "Predictions of runs that each emulator was not given, with 95% intervals (the paper's figure 10)."
+        yield Plot("Validation in the other branches", caption, specs, "Emulator")
+
+
+def true_spaces(histories: dict[str, History]) -> Iterator[Block]:
+    caption = (
+        "The database's runs that truly match, over a sample of what the branch left (the paper's figures 8 and 9)."
+    )
+    others = {branch: views.true_space(history) for branch, history in histories.items()}
+    for branch in filter(histories.__contains__, FEATURED):
+        yield Plot(f"The true NROY space and that of {branch}", caption, {"": others.pop(branch)})
+    if others:
+        title = f"The true NROY space and that of {next(iter(others)) if len(others) == 1 else 'each other branch'}"
+        yield Plot(title, caption, others, "Branch")
+
+
+def redraw_finding(results: Results) -> Iterator[Text]:
+    if results.redraws.empty:
+        return
+    waves = redrawn_waves(results)
+    early = waves[waves["levelled_off"]]
+    text = f"{len(early):,} of {counted(len(waves), 'redrawn wave')} levelled off too early"
+    blamed = early["blame"].value_counts()
+    text += f": {blamed.get('design', 0)} for the design and {blamed.get('fit', 0)} for the fit." if len(early) else "."
+    design, fit = waves["design_variance"].mean(), waves["fit_variance"].mean()
+    if design > 0 and fit >= 0:
+        text += f" The design accounts for {max(1 - fit / design, 0):.0%} of the variation in log size, and fitting for the rest."
+    yield Text(text, "warning" if len(early) else "good", "Luck of the draw.")
+
+
+def redraws(results: Results, study: StudySections) -> Iterator[Block]:
+    if results.redraws.empty:
+        return
+    groups = list(results.redraws.groupby(WAVE, sort=False))[:MAX_VIEWS]
+    specs = {", ".join(filter(None, (*key[:3], f"wave {key[3]}"))): progress.redraws(rows) for key, rows in groups}
+    caption = (
+        "A wave drawn again: with a new design, with new stepwise noise on the same runs, and with the best draw's terms "
+        "and lengths on the original runs (the paper's appendix D)."
+    )
+    yield Plot("Every draw", caption, specs, "Wave")
+    yield Table.of(
+        "Design or fit?",
+        "Standard deviations of log size, and the design's share of its variance. Where a wave levelled off too early, "
+        "the fit is blamed if the original runs, fitted otherwise, make half of the best draw's gain.",
+        design_sensitivity(results),
+        study.labels(results.redraws) | {"Branch": "original"},
+        {
+            "Wave": lambda row: row.wave,
+            "Replicates": lambda row: row.replicates,
+            "Sd, new design": lambda row: number(row.design_sd, 2),
+            "Sd, new fit": lambda row: number(row.fit_sd, 2),
+            "Design's share": lambda row: with_error(row.design_share, row.design_share_se, lambda x: percent(x, 2)),
+            "Levelled off early": lambda row: with_interval(
+                row.levelled_off, row.levelled_off_low, row.levelled_off_high, lambda x: percent(x, 2)
+            ),
+            "Design blamed": lambda row: row.blamed_on_design,
+            "Fit blamed": lambda row: row.blamed_on_fit,
+        },
+    )
+    summary, repaired = study.summary, {}
+    for (problem, condition, branch), rows in summary.groupby(["problem", "condition", "branch"], sort=False):
+        if original_of(branch) != branch and len(repaired) < MAX_VIEWS:
+            same = summary[(summary["problem"] == problem) & (summary["condition"] == condition)]
+            pair = pd.concat([same[same["branch"] == original_of(branch)], rows])
+            repaired[", ".join(filter(None, (problem, condition, branch)))] = progress.sizes(pair)
+    if repaired:
+        caption = "Dotted is the original branch; solid carries on from the repaired wave (the paper's figure 11)."
+        yield Plot("Carrying on from the repair", caption, repaired, "Branch")

@@ -1,0 +1,60 @@
+"""Where the results came from, and how to get them again."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import pandas as pd
+
+from hmstudy.problem import Problem
+from hmstudy.report.blocks import Block, Code, Table
+from hmstudy.report.sections.match import describe_target
+from hmstudy.report.wording import number
+from hmstudy.store.results import Results
+
+
+def targets_table(problems: dict[str, Problem]) -> Table:
+    rows = [
+        {"problem": name * (len(problems) > 1), "output": output, "target": target}
+        for name, problem in problems.items()
+        for output, target in problem.targets.items()
+    ]
+    late = any(row["target"].from_wave > 1 for row in rows)  # type: ignore[union-attr]
+    return Table.of(
+        "Targets",
+        "",
+        pd.DataFrame(rows),
+        {"Problem": "problem", "Output": "output"},
+        {
+            "Target": lambda row: describe_target(row.target),
+            "Observation sd": lambda row: number(row.target.sd),
+            "Discrepancy sd": lambda row: number(row.target.discrepancy_sd),
+            "From wave": lambda row: row.target.from_wave if late else "",
+        },
+    )
+
+
+def provenance(results: Results) -> Iterator[Block]:
+    """The folder's path is left out, as the report may be sent on."""
+    versions = ", ".join(f"{package} {numbers}" for package, numbers in results.provenance["versions"].items())
+    facts = {
+        "Seed": str(results.provenance["seed"]),
+        "Matches finished": f"{results.finished:,} of {results.planned:,}",
+        "Rule": "; ".join(results.waves["rule"].unique()[:8]),
+        "Size found by": ", ".join(results.waves["method"].unique()),
+        "Computed with": versions,
+        "Results format": f"version {results.provenance['format_version']}",
+        "Report made with": f"hmstudy {version('hmstudy')}, plotly {version('plotly')}",
+    }
+    yield Table(
+        results.name, "", ["Item", "Value"], [[item, value] for item, value in facts.items() if value], labels=2
+    )
+    yield targets_table(results.problems)
+    yield Table.of(
+        "Matches that failed for good",
+        "",
+        results.failures,
+        {heading.capitalize(): heading for heading in ("problem", "condition", "branch", "replicate", "wave", "cause")},
+        {},
+    )
+    if results.study_text:
+        yield Code("The study file", results.study_text)

@@ -1,0 +1,151 @@
+"""Sections that rest on the table of waves alone: sizes, comparisons, sweeps and cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from hmstudy.analysis.comparison import ARM, compare, last_wave, progress, summarise
+from hmstudy.matching.history import History
+from hmstudy.report.blocks import Block, Plot, Section, Table
+from hmstudy.report.charts import progress as charts
+from hmstudy.report.wording import number, percent, points, share, with_error, with_interval
+
+MAX_VIEWS, MAX_FOREST_ROWS = 60, 40
+
+
+@dataclass(frozen=True, eq=False)
+class StudySections:
+    waves: pd.DataFrame
+    swept: Sequence[str] = ()
+    condition: str = "Condition"
+    """What the reader knows a condition as."""
+
+    @cached_property
+    def progress(self) -> pd.DataFrame:
+        return progress(self.waves)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return summarise(self.waves)
+
+    @cached_property
+    def comparisons(self) -> dict[str, pd.DataFrame]:
+        branches = set(self.waves["branch"])
+        wanted = ["branch", "condition", *(self.swept if len(self.swept) > 1 else ())]
+        baselines = {"branch": "regression" if "regression" in branches else None}
+        tables = {by: compare(self.waves, by, baselines.get(by)) for by in wanted if self.waves[by].nunique() > 1}
+        return {by: table for by, table in tables.items() if len(table)}
+
+    def labels(self, table: pd.DataFrame) -> dict[str, str]:
+        """The key columns that tell the study's rows apart."""
+        headings = dict(zip(("Problem", self.condition, "Branch"), ARM, strict=True))
+        return {heading: key for heading, key in headings.items() if key in table and self.waves[key].nunique() > 1}
+
+    def all(self) -> list[Section]:
+        parts = {"Size and truth kept": self.sizes, "Comparisons": self.paired, "Cost": self.costs}
+        return [Section.of(title, blocks()) for title, blocks in parts.items()]
+
+    def _views(self, table: pd.DataFrame, key: str) -> list[tuple[str, pd.DataFrame]]:
+        return list(table.groupby(key, sort=False))[:MAX_VIEWS]
+
+    def sizes(self) -> Iterator[Block]:
+        summary = self.summary
+        caption = "Bars are 95% intervals for the size."
+        if summary["replicates"].max() > 1:
+            caption = "Means over replicates, with bars over the middle 90% of them."
+        if summary["truth_kept"].notna().any():
+            caption += (
+                " Truth kept is the chance that the true input survives: a small space is worth nothing without it."
+            )
+        else:
+            caption += " How much of the truth is kept cannot be known for this simulator."
+        views = [("", summary)] if charts.can_overlay(summary) else self._views(summary, "condition")
+        yield Plot("NROY space by wave", caption, {label: charts.sizes(rows) for label, rows in views}, self.condition)
+        if summary["condition"].nunique() > 1:
+            specs = {problem: charts.outcomes(rows) for problem, rows in self._views(summary, "problem")}
+            yield Plot(f"Each {self.condition.lower()} at its last wave", "The same means and bars.", specs, "Problem")
+        yield self.size_table()
+
+    def size_table(self) -> Table:
+        summary = self.summary
+        lone = len(last_wave(summary)) == 1
+        return Table.of(
+            "By wave" if lone else "At the last wave",
+            "Means ± Monte Carlo standard errors." if summary["replicates"].max() > 1 else "",
+            summary if lone else last_wave(summary),
+            self.labels(summary),
+            {
+                "Wave": lambda row: row.wave,
+                "Replicates": lambda row: f"{row.replicates:,}",
+                "Runs": lambda row: f"{row.runs:,.0f}",
+                "NROY size": lambda row: with_error(row.nroy, row.nroy_se),
+                "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se, share),
+                "Size over perfect": lambda row: number(row.nroy / row.perfect if row.perfect else float("nan")),
+                "Seconds": lambda row: with_error(row.seconds, row.seconds_se, number),
+            },
+        )
+
+    def paired(self) -> Iterator[Block]:
+        for by, table in self.comparisons.items():
+            name = {"branch": "branch", "condition": self.condition.lower()}.get(by, f"value of {by}")
+            title = (
+                f"Each {name} against {table['baseline'].iloc[0] if table['baseline'].nunique() == 1 else 'the first'}"
+            )
+            caption = "Paired by replicate, with 95% intervals. The size ratio is a geometric mean."
+            caption += "" if by in ARM else " The other swept settings are averaged over."
+            views = self._views(table, "problem") if len(table) > MAX_FOREST_ROWS else [("", table)]
+            yield Plot(title, caption, {label: charts.comparisons(rows, by) for label, rows in views}, "Problem")
+            yield Table.of(
+                "The same in figures",
+                "With 95% intervals, or ± Monte Carlo standard errors.",
+                table,
+                self.labels(table) | ({} if by in ARM else {by: by}),
+                {
+                    "Pairs": lambda row: f"{row.replicates:,}",
+                    "With an empty space": lambda row: row.empty or "",
+                    "Size ratio": lambda row: with_interval(
+                        row.ratio, row.ratio_low, row.ratio_high, lambda x: number(x, 2)
+                    ),
+                    "Smaller in": lambda row: with_error(row.wins, row.wins_se, lambda x: percent(x, 2)),
+                    "Change in truth kept, points": lambda row: (
+                        points(row.truth_change) + f" ± {100 * row.truth_change_se:.1f}" * pd.notna(row.truth_change_se)
+                    ),
+                    "Seconds ratio": lambda row: number(row.seconds_ratio, 2),
+                    "Runs ratio": lambda row: number(row.runs_ratio, 2),
+                },
+            )
+
+    def costs(self) -> Iterator[Block]:
+        if len(last_wave(self.summary)) > 1:
+            caption = "What each wave had cost by its end. A wave that branches share counts in full for each of them."
+            specs = {problem: charts.costs(rows) for problem, rows in self._views(self.summary, "problem")}
+            yield Plot("Size and truth kept against cost", caption, specs, "Problem")
+
+
+def wave_table(waves: pd.DataFrame) -> Table:
+    """For one match."""
+    return Table.of(
+        "Wave by wave",
+        "",
+        waves,
+        {"Wave": "wave", "Emulator": "kind", "State": "status"},
+        {
+            "Runs": lambda row: f"{row.runs:,}",
+            "Failed": lambda row: row.failed or "",
+            "NROY size": lambda row: percent(row.nroy),
+            "95% interval": lambda row: (
+                f"{percent(row.nroy_low)} to {percent(row.nroy_high)}" * (row.nroy_low < row.nroy_high)
+            ),
+            "Truth kept": lambda row: share(row.truth_kept),
+            "Seconds": lambda row: number(row.seconds, 2),
+        },
+    )
+
+
+def notes_table(history: History) -> Table:
+    notes = pd.DataFrame(
+        [(wave.number, note) for wave in history.waves for note in wave.notes], columns=["wave", "note"]
+    )
+    return Table.of("Notes", "", notes, {"Wave": "wave", "Note": "note"}, {})

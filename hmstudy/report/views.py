@@ -1,0 +1,236 @@
+"""Each figure, from a match or from results to its specification. `figures` makes these public."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from hmstudy.analysis import calibration, comparison, line, sensitivity, shape, targets
+from hmstudy.analysis.composition import composition as find_composition
+from hmstudy.analysis.redraws import draws_of
+from hmstudy.analysis.subject import Subject, history_of, pick
+from hmstudy.analysis.truth import perfect_rows
+from hmstudy.analysis.uncertainty import uncertainty as draw_outputs
+from hmstudy.errors import InputError
+from hmstudy.problem import Input, Problem, Target, numeric_columns
+from hmstudy.report.charts import emulators, outputs, progress, space
+from hmstudy.report.charts.panels import nothing, thinned
+from hmstudy.report.charts.style import PALETTE, Spec, branch_colour, faded
+from hmstudy.seeds import Seed
+from hmstudy.simulators import reservoir
+from hmstudy.simulators.database import Database
+from hmstudy.store.records import KEYS
+
+MATRIX_INPUTS, PANELS, ROWS = 6, 9, 32
+
+
+def colour_of(source: Any) -> str:
+    """A lone emulator has the colour of the branch that uses its kind throughout."""
+    if hasattr(source, "history") or hasattr(source, "waves"):
+        return branch_colour(history_of(source).settings.strategy)
+    return branch_colour({"regression": "regression", "gp": "gp1"}.get(getattr(source, "kind", ""), "adaptive"))
+
+
+def waves_of(source: Any) -> pd.DataFrame:
+    """A study's table of waves, or as much of one as a match has."""
+    waves = getattr(source, "waves", source)
+    if isinstance(waves, pd.DataFrame) and set(KEYS.names) <= set(waves):
+        return waves
+    history = history_of(source)
+    table = pd.DataFrame(
+        {"wave": wave.number, "nroy": wave.volume.value, "nroy_low": wave.volume.low, "nroy_high": wave.volume.high}
+        | {"runs": len(wave.runs), "failed": (wave.runs["status"] != "ok").sum(), "kind": wave.kind}
+        | {"status": wave.status, "seconds": sum(wave.seconds.values())}
+        for wave in history.waves
+    )
+    labels = {"problem": "match", "condition": "", "branch": history.settings.strategy, "replicate": 1}
+    return table.assign(**labels, total_runs=table["runs"].cumsum(), truth_kept=float("nan"), perfect=float("nan"))
+
+
+def only(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    for column, value in wanted.items():
+        if value is not None:
+            table = table[table[column] == pick(list(table[column].unique()), str(value), column)]
+    return table
+
+
+def sizes(source: Any, problem: str | None = None, condition: str | None = None) -> Spec:
+    """Size and truth kept by wave and branch, with the middle 90% of replicates (the paper's figures 4, 7 and 11)."""
+    return progress.sizes(comparison.summarise(only(waves_of(source), problem=problem, condition=condition)))
+
+
+def sweep(results: Any, problem: str | None = None) -> Spec:
+    """Size and truth kept at the last wave, under each condition."""
+    return progress.outcomes(comparison.summarise(only(waves_of(results), problem=problem)))
+
+
+def paired(results: Any, by: str = "branch", baseline: object = None) -> Spec:
+    """`hm.compare` as a figure."""
+    return progress.comparisons(comparison.compare(results, by, baseline), by)
+
+
+def cost(source: Any, problem: str | None = None) -> Spec:
+    """Size and truth kept against simulator runs and seconds."""
+    return progress.costs(comparison.summarise(only(waves_of(source), problem=problem)))
+
+
+def redraws(results: Any, problem: str | None = None) -> Spec:
+    """Size and truth kept for every draw of each redrawn wave."""
+    return progress.redraws(only(draws_of(results), problem=problem))
+
+
+def composition(source: Any, output: str | None = None, **options: Any) -> Spec:
+    """`hm.composition` as a figure (the paper's figure 5)."""
+    return outputs.composition(find_composition(source, output, **options))
+
+
+def observed_series(problem: Problem | None = None) -> Spec:
+    """The reservoir's three series, with the values that are matched (the paper's figure 6)."""
+    return outputs.observed_series((problem or reservoir.problem()).targets)
+
+
+def true_space(match: Any) -> Spec:
+    """A database's true NROY space against the one that a match found (the paper's figures 8 and 9)."""
+    history = history_of(match)
+    problem, last = history.problem, history.waves[-1]
+    if not isinstance(problem.simulator, Database):
+        raise InputError("the true NROY space is known only for a match that draws its runs from a database")
+    true = thinned(problem.simulator.rows(problem)[perfect_rows(problem, last.rule)], 2000)
+    names, kept = shape.most_constrained(history, 3), history.nroy.contains(true)
+    return space.true_space(problem.space, names, history.settings.strategy, last.sample, true, kept)
+
+
+def pairs(source: Any, wave: int | None = None, names: Sequence[str] | None = None, **options: Any) -> Spec:
+    """NROY density and least implausibility for pairs of inputs: `names`, or the six most constrained."""
+    subject = Subject.with_targets(source, wave)
+    found = shape.projections(subject, None, names or shape.most_constrained(subject, MATRIX_INPUTS), **options)
+    return space.lattice(found, subject.space, subject.rule.cutoff, colour_of(source))
+
+
+def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
+    """What is left of each input's range: wave by wave for a match, or side by side for a dict of matches by label."""
+    if isinstance(source, Mapping):
+        subjects = {str(label): Subject.of(match) for label, match in source.items()}
+        colours = _distinct_colours(source)
+    elif Subject.of(source).stored is None:
+        subjects, colours = {"NROY space": Subject.of(source)}, [colour_of(source)]
+    else:
+        waves = thinned(pd.Series(range(1, len(history_of(source).waves) + 1)), 5)
+        subjects = {f"wave {wave}": Subject.of(source, wave) for wave in waves}
+        colours = [faded(colour_of(source), 0.6 ** ((len(waves) - place - 1) ** 0.7)) for place in range(len(waves))]
+    tables = {label: shape.nroy_ranges(subject) for label, subject in subjects.items()}
+    left = [subjects[label] for label, table in tables.items() if table["low"].notna().any()]
+    if not left:
+        return nothing("NROY space is empty")
+    return space.ranges(tables, left[-1].space, _names(left[-1], names, ROWS), colours)
+
+
+def _names(subject: Subject, names: Sequence[str] | None, most: int) -> list[str]:
+    return [pick(subject.space.names, name, "input") for name in names or shape.most_constrained(subject, most)]
+
+
+def _distinct_colours(sources: Mapping[Any, Any]) -> list[str]:
+    colours = [colour_of(source) for source in sources.values()]
+    spare = (PALETTE[::-1] * len(colours))[: len(colours)]
+    return [colour if colour not in colours[:place] else spare.pop(0) for place, colour in enumerate(colours)]
+
+
+def runs(match: Any, names: Sequence[str] | None = None) -> Spec:
+    """Every run's outputs against their targets, wave by wave: those in `names`, or the first nine."""
+    history = history_of(match)
+    problem, cutoff = history.problem, history.waves[-1].rule.cutoff
+    shown = [pick(problem.outputs, name) for name in names or problem.outputs[:PANELS]]
+    return outputs.runs(history.runs, shown, problem.targets, cutoff, colour_of(history))
+
+
+def failures(match: Any) -> Spec:
+    """Where in the input space runs failed."""
+    history = history_of(match)
+    return space.failures(history.problem.space, history.runs)
+
+
+def ruled_out(source: Any, wave: int | None = None, **options: Any) -> Spec:
+    """`hm.ruled_out_by_target` as a figure."""
+    return outputs.ruled_out(targets.ruled_out_by_target(source, wave, **options), colour_of(source))
+
+
+def conflicts(source: Any, wave: int | None = None, **options: Any) -> Spec:
+    """`hm.target_conflicts` as a figure."""
+    return outputs.conflicts(targets.target_conflicts(source, wave, **options))
+
+
+def validation(match: Any, output: str | None = None, wave: int | None = None) -> Spec:
+    """Predictions of runs that the emulator was not given (the paper's figure 10)."""
+    last = history_of(match, wave).waves[-1]
+    name, table = pick(list(last.emulators), output), last.validation
+    return emulators.validation(table[table["output"] == name], name, colour_of(match))
+
+
+def along_line(
+    sources: Any,
+    start: line.Point,
+    end: line.Point,
+    output: str | None = None,
+    *,
+    target: Target | None = None,
+    truth: Callable[[pd.DataFrame], Any] | None = None,
+    inputs: Mapping[str, Input] | None = None,
+) -> Spec:
+    """`hm.along_line` as a figure (the paper's figures 1 and 2). `truth` is a simulator to draw beside the emulators."""
+    labelled = line.labelled(sources)
+    table = line.along_line(labelled, start, end, output, target=target, inputs=inputs)
+    subject = Subject.of(next(iter(labelled.values())), inputs=inputs)
+    name, true = pick(list(subject.emulators), output), None
+    if truth is not None:
+        (true,) = numeric_columns(pd.DataFrame(truth(line.points_between(subject.space, start, end))), [name])
+    colours = dict(zip(labelled, _distinct_colours(labelled), strict=True))
+    return emulators.line(table, name, target or subject.targets.get(name), subject.rule.cutoff, colours, true)
+
+
+def _output_of(source: Any, output: str | None, options: dict[str, Any]) -> tuple[Subject, str]:
+    subject = Subject.of(source, inputs=options.get("inputs"))
+    return subject, pick(list(subject.emulators), output)
+
+
+def sobol(source: Any, output: str | None = None, **options: Any) -> Spec:
+    """`hm.sobol` as a figure."""
+    subject, name = _output_of(source, output, options)
+    return emulators.sobol(sensitivity.sobol(subject, name, **options), name, colour_of(source))
+
+
+def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> Spec:
+    """`hm.sobol_pairs` as a figure."""
+    return emulators.sobol_pairs(sensitivity.sobol_pairs(source, output, **options), colour_of(source))
+
+
+def main_effects(source: Any, output: str | None = None, **options: Any) -> Spec:
+    """`hm.main_effects` as a figure."""
+    subject, name = _output_of(source, output, options)
+    table = sensitivity.main_effects(subject, name, **options)
+    return emulators.main_effects(table, subject.space, name, colour_of(source))
+
+
+def uncertainty(source: Any, over: Any = None, **options: Any) -> Spec:
+    """`hm.uncertainty` as a figure."""
+    subject = Subject.of(source, inputs=options.get("inputs"))
+    draws = draw_outputs(subject, over, **options)
+    emulated = draws[[name for name in subject.emulators if name in draws]]
+    return outputs.uncertainty(emulated, subject.targets, subject.rule.cutoff, colour_of(source))
+
+
+def posterior(source: Any, names: Sequence[str] | None = None, **options: Any) -> Spec:
+    """`hm.posterior` beside NROY space, with `hm.best_fit` marked: for `names`, or the nine most constrained inputs."""
+    subject = Subject.with_targets(source)
+    found = calibration.posterior(subject, **options)
+    return posterior_of(subject, found, calibration.best_fit(subject), colour_of(source), names)
+
+
+def posterior_of(
+    subject: Subject,
+    found: calibration.InputPosterior,
+    best: calibration.BestFit,
+    colour: str,
+    names: Sequence[str] | None = None,
+) -> Spec:
+    nroy = subject.space.from_cube(subject.some_points(Seed(0)))
+    return space.posterior(subject.space, _names(subject, names, PANELS), found.sample, nroy, best.point, colour)

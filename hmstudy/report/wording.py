@@ -1,0 +1,51 @@
+"""Numbers and lists as the report writes them."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import pandas as pd
+
+MISSING = "–"
+
+
+def number(value: float, digits: int = 3) -> str:
+    if pd.isna(value):
+        return MISSING
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def digits_for(value: float, spread: float) -> int:
+    """Enough significant digits to show a change of a hundredth of `spread` in `value`."""
+    return min(3 + max(math.floor(math.log10(abs(value) / spread)), 0), 12) if abs(value) > spread > 0 else 3
+
+
+def percent(fraction: float, digits: int = 3) -> str:
+    return MISSING if pd.isna(fraction) else f"{number(100 * fraction, digits)}%"
+
+
+def share(fraction: float) -> str:
+    """For shares that matter near 100%, such as truth kept."""
+    return MISSING if pd.isna(fraction) else f"{100 * fraction:.1f}%"
+
+
+def points(difference: float) -> str:
+    return MISSING if pd.isna(difference) else f"{100 * difference:+.1f}"
+
+
+def with_error(value: float, se: float, form: Callable[[float], str] = percent) -> str:
+    return form(value) if pd.isna(se) else f"{form(value)} ± {form(float(f'{se:.2g}'))}"
+
+
+def with_interval(value: float, low: float, high: float, form: Callable[[float], str] = number) -> str:
+    return form(value) if pd.isna(low) else f"{form(value)} ({form(low)} to {form(high)})"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    words = [str(name) for name in names]
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
