@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from hmstudy.analysis.comparison import summarise as summarise
     from hmstudy.analysis.composition import composition as composition
     from hmstudy.analysis.line import along_line as along_line
+    from hmstudy.analysis.ranges import nroy_ranges as nroy_ranges
     from hmstudy.analysis.redraws import design_sensitivity as design_sensitivity
     from hmstudy.analysis.redraws import redrawn_waves as redrawn_waves
     from hmstudy.analysis.sensitivity import main_effects as main_effects
     from hmstudy.analysis.sensitivity import sobol as sobol
     from hmstudy.analysis.sensitivity import sobol_pairs as sobol_pairs
-    from hmstudy.analysis.shape import nroy_ranges as nroy_ranges
     from hmstudy.analysis.targets import ruled_out_by_target as ruled_out_by_target
     from hmstudy.analysis.targets import target_conflicts as target_conflicts
     from hmstudy.analysis.uncertainty import uncertainty as uncertainty
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from hmstudy.emulators.fitting import fit_emulator as fit_emulator
     from hmstudy.errors import HmstudyError as HmstudyError
     from hmstudy.errors import InputError as InputError
+    from hmstudy.match import HistoryMatch as HistoryMatch
+    from hmstudy.match import MatchWarning as MatchWarning
+    from hmstudy.match import history_match as history_match
     from hmstudy.nroy.region import NROY as NROY
     from hmstudy.problem import Input as Input
     from hmstudy.problem import Problem as Problem
@@ -51,14 +54,23 @@ if TYPE_CHECKING:
     from hmstudy.report.figures import plot_validation as plot_validation
     from hmstudy.report.page import write_report as write_report
     from hmstudy.simulators.builtin import builtin_problem as builtin_problem
+    from hmstudy.simulators.command import Command as Command
+    from hmstudy.simulators.database import Database as Database
+    from hmstudy.simulators.function import Function as Function
     from hmstudy.store.results import Results as Results
     from hmstudy.store.results import load as load
+    from hmstudy.tables import read_table as read_table
 
 _HOMES = {
+    "Command": "simulators.command",
+    "Database": "simulators.database",
     "Emulator": "emulators.emulator",
+    "Function": "simulators.function",
+    "HistoryMatch": "match",
     "HmstudyError": "errors",
     "Input": "problem",
     "InputError": "errors",
+    "MatchWarning": "match",
     "NROY": "nroy.region",
     "Problem": "problem",
     "Results": "store.results",
@@ -70,9 +82,10 @@ _HOMES = {
     "composition": "analysis.composition",
     "design_sensitivity": "analysis.redraws",
     "fit_emulator": "emulators.fitting",
+    "history_match": "match",
     "load": "store.results",
     "main_effects": "analysis.sensitivity",
-    "nroy_ranges": "analysis.shape",
+    "nroy_ranges": "analysis.ranges",
     "plot_comparison": "report.figures",
     "plot_composition": "report.figures",
     "plot_conflicts": "report.figures",
@@ -95,6 +108,7 @@ _HOMES = {
     "plot_uncertainty": "report.figures",
     "plot_validation": "report.figures",
     "posterior": "analysis.calibration",
+    "read_table": "tables",
     "redrawn_waves": "analysis.redraws",
     "ruled_out_by_target": "analysis.targets",
     "run_study": "cluster.run",

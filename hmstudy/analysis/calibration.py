@@ -49,7 +49,8 @@ class BestFit:
     in_nroy: bool
 
     def __repr__(self) -> str:
-        return f"Best fit, {'inside' if self.in_nroy else 'outside'} NROY space\n{self.point.to_string()}\n{self.predictions}"
+        where = "inside" if self.in_nroy else "outside"
+        return f"Best fit, {where} NROY space\n{self.point.to_string()}\n{self.predictions}"
 
 
 def _log_density(target: Target, prediction: Prediction) -> Array:

@@ -64,7 +64,10 @@ def composition(
     else:
         table = _emulated(histories, ends, output)
     table = table.dropna(subset="value").assign(weight=lambda rows: np.exp(-rows["implausibility"].astype(float)))
-    return Composition(output, matched.targets[output], not truth, _densities(table), _variances(table))
+    # A wave that branches share is given once, under the first of them.
+    variances = _variances(table).drop_duplicates(["wave", "variance", "weighted_variance"])
+    densities = _densities(table.merge(variances[["branch", "wave"]]))
+    return Composition(output, matched.targets[output], not truth, densities, variances)
 
 
 def _truth(problem: Problem, name: str | None) -> Callable[[pd.DataFrame, str], Array] | None:

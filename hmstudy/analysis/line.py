@@ -10,6 +10,7 @@ from hmstudy.analysis.subject import Subject, pick
 from hmstudy.errors import InputError
 from hmstudy.nroy.cut import Cut
 from hmstudy.problem import Array, Input, Space, Target
+from hmstudy.workers import one_thread
 
 Z_99 = 2.575829
 POSITIONS = np.linspace(0, 1, 101)
@@ -30,6 +31,7 @@ def points_between(space: Space, start: Point, end: Point) -> pd.DataFrame:
     return space.from_cube(first + POSITIONS[:, None] * (last - first))
 
 
+@one_thread
 def along_line(
     sources: Any,
     start: Point,
@@ -41,8 +43,8 @@ def along_line(
 ) -> pd.DataFrame:
     """For each `emulator` and `position` from 0 to 1: `mean`, `variance`, `implausibility` and the inputs.
 
-    `low` and `high` are 99% bounds. `sources` is an emulator or a match, or a dict of them by label. A match brings its own
-    target. The line is straight on each input's own scale.
+    `low` and `high` are 99% bounds. `sources` is an emulator or a match, or a dict of them by label. A match brings its
+    own target. The line is straight on each input's own scale.
     """
     tables = []
     for label, source in labelled(sources).items():

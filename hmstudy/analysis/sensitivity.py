@@ -62,9 +62,9 @@ def sobol_tables(
     mean, with_draws = _surfaces(subject, output, stream)
     power = round(math.log2(points / SCRAMBLES))
     designs = [_sobol_points(space, 2, power, stream.child("scramble", number)) for number in range(SCRAMBLES)]
-    # Realisations are costly, and their differences from the mean need few points, so they get one scramble.
-    drawn = _indices(with_draws, *designs[0])
-    scrambles = np.column_stack([drawn[:, 0], *(_indices(mean, *design) for design in designs[1:])])
+    scrambles = np.column_stack([_indices(mean, *design) for design in designs])
+    # Realisations are costly, and only their differences from the mean are wanted, which need few points.
+    drawn = _indices(with_draws, *(part[: max(len(part) // 4, 16)] for part in designs[0]))
     table = _with_limits(scrambles, drawn - drawn[:, :1])
     first, total, second = np.split(table, [space.dimension, 2 * space.dimension])
     singles = pd.DataFrame(np.hstack([first, total]), space.names, [*_limit_names("first"), *_limit_names("total")])

@@ -15,6 +15,7 @@ from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Input, Space, Target, find_column
 from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
 
 
 def history_of(match: Any, wave: int | None = None) -> History:
@@ -112,6 +113,7 @@ class Subject:
         """Any other emulator is known only by its `predict`."""
         return type(emulator) is Emulator and emulator.space == self.space
 
+    @one_thread
     def predict(self, emulator: Any, cube: Array) -> Prediction:
         if self.is_ours(emulator):
             mean, own, noise = emulator.latent(cube)

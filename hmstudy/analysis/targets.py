@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import differential_evolution
 from scipy.special import pdtr
 
+from hmstudy.analysis.descent import Descent
 from hmstudy.analysis.subject import Subject
 from hmstudy.problem import Array, require_count
 from hmstudy.seeds import Seed
@@ -16,7 +16,7 @@ from hmstudy.workers import one_thread
 
 # Two targets are in tension when they clearly share less than this much of what independent targets would.
 TENSION_BELOW = 0.25
-MAX_SEARCHED_PAIRS = 6
+MAX_SEARCHED_PAIRS, SEARCH_STARTS = 10, 30
 
 
 def ruled_out_by_target(
@@ -45,15 +45,14 @@ class TargetVerdicts:
     subject: Subject
     cube: Array
     scores: pd.DataFrame
-    seed: Seed
 
     @classmethod
     @one_thread
     def of(cls, source: Any, wave: int | None, points: int, seed: int | None) -> "TargetVerdicts":
         require_count("points", points, 100)
-        subject, stream = Subject.with_targets(source, wave), Seed.of(seed)
-        cube = subject.space.uniform(points, stream.rng())
-        return cls(subject, cube, subject.region.implausibility_by_target(subject.space.from_cube(cube)), stream)
+        subject = Subject.with_targets(source, wave)
+        cube = subject.space.uniform(points, Seed.of(seed).rng())
+        return cls(subject, cube, subject.region.implausibility_by_target(subject.space.from_cube(cube)))
 
     @property
     def kept(self) -> pd.DataFrame:
@@ -83,21 +82,7 @@ class TargetVerdicts:
         return table.iloc[np.lexsort([table["overlap"], table["verdict"] != "conflict", table["verdict"] == ""])]
 
     def _can_meet(self, pair: list[str]) -> bool:
-        space, cutoff = self.subject.space, self.subject.rule.cutoff
-        judges = [cut.judges[name] for cut in self.subject.region.screen.cuts for name in pair if name in cut.judges]
-
-        def worse_of_pair(columns: Array) -> Array:
-            return np.max([judge.score(space.snap(columns.T)) for judge in judges], axis=0)
-
-        found = differential_evolution(
-            worse_of_pair,
-            [(-1, 1)] * space.dimension,
-            init=self.cube[np.argsort(self.scores[pair].max(axis=1).to_numpy())[:40]],
-            callback=lambda intermediate_result: intermediate_result.fun < cutoff,
-            maxiter=30,
-            polish=False,
-            vectorized=True,
-            updating="deferred",
-            rng=self.seed.child(*pair).rng(),
-        )
-        return found.fun < cutoff
+        starts = self.cube[np.argsort(self.scores[pair].max(axis=1).to_numpy())[:SEARCH_STARTS]]
+        found = Descent(self.subject, starts, pair).run(starts, -np.ones_like(starts), np.ones_like(starts), 20)
+        scores = self.subject.region.screen.score_by_target(found)
+        return bool(np.maximum(*(scores[name] for name in pair)).min() < self.subject.rule.cutoff)

@@ -72,6 +72,10 @@ class Table:
 Block = Text | Tiles | Code | Plot | Table
 
 
+def not_shown(error: HmstudyError) -> Text:
+    return Text(str(error), "warning", "Not shown.")
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
@@ -85,7 +89,7 @@ class Section:
         try:
             made.extend(blocks)
         except HmstudyError as error:
-            made.append(Text(str(error), "warning", "Not shown."))
+            made.append(not_shown(error))
         return cls(title, made)
 
     def __bool__(self) -> bool:

@@ -3,24 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from hmstudy.analysis.comparison import MATCH, compare
-from hmstudy.analysis.truth import true_outputs
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.history import History
 from hmstudy.report import views
-from hmstudy.report.blocks import Block, Plot, Section, Text
+from hmstudy.report.blocks import Block, Plot, Section, Text, not_shown
 from hmstudy.report.charts.style import original_of
 from hmstudy.report.sections import findings, paper
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import MatchSections
 from hmstudy.report.sections.provenance import provenance, targets_table
 from hmstudy.report.sections.study import StudySections, notes_table, wave_table
-from hmstudy.report.wording import counted, listed
+from hmstudy.report.wording import counted, listed, when
 from hmstudy.simulators.builtin import RESERVOIR, builtin
 from hmstudy.simulators.database import Database
 from hmstudy.store.results import Results
@@ -84,22 +83,26 @@ def of_results(results: Results) -> Contents:
     if is_one_match(results):
         contents = of_match(only_history(results), results.name, results.waves)
         contents.sections[0].blocks[:0] = state
-        problem = results.waves["problem"].iloc[0]
-        if problem in results.builtins or results.problems[problem].simulator is not None:
-            contents.sections.append(Section.of("Against the truth", Chapter(results, problem).across_branches()))
+        chapter = Chapter(results, results.waves["problem"].iloc[0])
+        if chapter.problem in results.builtins or chapter.has_database:
+            contents.sections.append(Section.of("Against the truth", chapter.make_up()))
         contents.sections.extend([published, last])
         return contents
     opening = Section.of("Findings", study_summary([results], study))
     opening.blocks[:0] = state
     opening.blocks[-1:-1] = paper.redraw_finding(results)
     problems = list(results.waves["problem"].unique())
-    effort = Effort(SECONDS_A_STEP / 2 / min(len(problems), MAX_CHAPTERS))
-    chapters = [Chapter(results, problem).section(effort) for problem in problems[:MAX_CHAPTERS]]
+    chapters = [Chapter(results, problem) for problem in problems[:MAX_CHAPTERS]]
+    topics = [
+        Section(title, subsections=[Section.of(chapter.heading, blocks(chapter)) for chapter in chapters])
+        for title, blocks in (("Inside NROY space", Chapter.make_up), ("Emulators compared", Chapter.emulators))
+    ]
+    matches = [chapter.one_match(Effort(SECONDS_A_STEP / 2 / len(chapters))) for chapter in chapters]
     if rest := problems[MAX_CHAPTERS:]:
         text = f"For as close a look at {listed(rest)}, use hm.write_report(results.history(problem), path)."
-        chapters.append(Section("Other problems", [Text(text)]))
+        matches.append(Section("Other problems", [Text(text)]))
     redrawn = Section.of("Sensitivity to the design", paper.redraws(results, study))
-    sections = [opening, *study.all(), published, redrawn, *chapters, last]
+    sections = [opening, *study.all(), published, redrawn, *topics, *matches, last]
     return Contents(results.name, _extent(results.waves, "condition"), sections)
 
 
@@ -115,7 +118,9 @@ def _extent(waves: pd.DataFrame, condition: str) -> str:
         for key, noun in nouns.items()
         if key != "condition" or waves[key].nunique() > 1
     ]
-    return f"{listed([*counts, counted(waves['wave'].max(), 'wave')])}. NROY space is the inputs that are not ruled out yet."
+    return (
+        f"{listed([*counts, counted(waves['wave'].max(), 'wave')])}. NROY is not ruled out yet; ± is a standard error."
+    )
 
 
 @dataclass(frozen=True)
@@ -141,39 +146,45 @@ class Chapter:
     def histories(self) -> dict[str, History]:
         keys = {key: value for key, value in self.match.items() if key != "branch"}
         stored = self.results.table("waves", ["wave"], **keys)["branch"].unique()
-        every = isinstance(self.results.problems[self.problem].simulator, Database)
-        wanted = [b for b in stored if b in (*paper.FEATURED, self.match["branch"]) or (every and original_of(b) == b)]
+        wanted = [
+            b
+            for b in stored
+            if b in (*paper.FEATURED, self.match["branch"]) or (self.has_database and original_of(b) == b)
+        ]
         return {branch: self.results.history(branch=branch, **keys) for branch in wanted}
 
-    def across_branches(self) -> Iterator[Block]:
-        problem, name = self.results.problems[self.problem], self.results.builtins.get(self.problem)
-        if name == RESERVOIR:
-            caption = (
-                "The series at the truth case of our reservoir, and the three values matched (the paper's figure 6)."
-            )
-            yield Plot("The observations", caption, {"": views.observed_series(problem)})
-        if isinstance(problem.simulator, Database):
-            yield from paper.true_spaces(self.histories)
-        yield from paper.make_up(self.results, self.problem)
-        featured = {
-            branch: each for branch, each in self.histories.items() if branch in (*paper.FEATURED, self.match["branch"])
-        }
-        if len(featured) > 1:
-            known = name in paper.PUBLISHED_RANGES
-            yield from paper.line_between_runs(featured, partial(true_outputs, builtin(name)) if known else None)
-            yield from paper.branch_validation({b: each for b, each in featured.items() if b != self.match["branch"]})
+    @property
+    def has_database(self) -> bool:
+        return isinstance(self.results.problems[self.problem].simulator, Database)
 
-    def section(self, effort: Effort) -> Section:
-        branch, replicate, condition = (self.match[key] for key in ("branch", "replicate", "condition"))
-        section = Section.of(f"A closer look at {self.problem}", self.across_branches())
-        under = f" under {condition}" if condition else ""
-        section.blocks.insert(0, Text(f"Figures of single matches are of replicate {replicate}{under}."))
-        with suppress(HmstudyError):  # the section has already said why
-            for part in MatchSections(self.histories[branch], effort).all():
-                section.subsections.append(
-                    Section(f"{self.problem}, {branch}: {part.title[0].lower()}{part.title[1:]}", part.blocks)
-                )
-        return section
+    @property
+    def heading(self) -> str:
+        return ", ".join(filter(None, (self.problem, self.match["condition"])))
+
+    def make_up(self) -> Iterator[Block]:
+        if self.results.builtins.get(self.problem) == RESERVOIR:
+            caption = "The series at our reservoir's truth case, and the three values matched (the paper's figure 6)."
+            yield Plot("The observations", caption, {"": views.observed_series(self.results.problems[self.problem])})
+        if self.has_database:
+            yield from paper.true_spaces(self.histories, self.match["replicate"])
+        yield from paper.make_up(self.results, self.problem, self.match["condition"])
+
+    def emulators(self) -> Iterator[Block]:
+        name, chosen = self.results.builtins.get(self.problem), (*paper.FEATURED, self.match["branch"])
+        featured = {branch: history for branch, history in self.histories.items() if branch in chosen}
+        if len(featured) > 1:
+            truth = builtin(name).truth if name else None
+            yield from paper.line_between_runs(featured, truth, self.match["replicate"])
+            yield from paper.branch_validation(featured)
+
+    def one_match(self, effort: Effort) -> Section:
+        title, branch = f"One match of {self.problem}", self.match["branch"]
+        under = when(self.match["condition"], f" under {self.match['condition']}")
+        try:
+            parts = MatchSections(self.histories[branch], effort, brief=True).all()
+        except HmstudyError as error:
+            return Section(title, [not_shown(error)])
+        return Section(title, [Text(f"Replicate {self.match['replicate']} of {branch}{under}, in full.")], parts)
 
 
 def of_several(all_results: Sequence[Results]) -> Contents:

@@ -20,11 +20,13 @@ from hmstudy.report.sections.findings import state_of
 from hmstudy.report.sections.study import StudySections, wave_table
 from hmstudy.store.folder import Folder
 from hmstudy.store.results import Results, load
+from hmstudy.workers import one_thread
 
 REPORT = "report.html"
 COMPARISON = "comparison.html"
 
 
+@one_thread
 def write_report(source: Any, path: str | PathLike[str] | None = None) -> Path | str:
     """Write the report of a match, of results or their folder, or of a list of those to compare. Says where it is.
 

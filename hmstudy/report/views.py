@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from hmstudy.analysis import calibration, comparison, line, sensitivity, shape, targets
+from hmstudy.analysis import calibration, comparison, line, sensitivity, targets
 from hmstudy.analysis.composition import composition as find_composition
+from hmstudy.analysis.projections import projections
+from hmstudy.analysis.ranges import most_constrained, nroy_ranges
 from hmstudy.analysis.redraws import draws_of
 from hmstudy.analysis.subject import Subject, history_of, pick
 from hmstudy.analysis.truth import perfect_rows
@@ -96,14 +98,14 @@ def true_space(match: Any) -> Spec:
     if not isinstance(problem.simulator, Database):
         raise InputError("the true NROY space is known only for a match that draws its runs from a database")
     true = thinned(problem.simulator.rows(problem)[perfect_rows(problem, last.rule)], 2000)
-    names, kept = shape.most_constrained(history, 3), history.nroy.contains(true)
+    names, kept = most_constrained(history, 3), history.nroy.contains(true)
     return space.true_space(problem.space, names, history.settings.strategy, last.sample, true, kept)
 
 
 def pairs(source: Any, wave: int | None = None, names: Sequence[str] | None = None, **options: Any) -> Spec:
     """NROY density and least implausibility for pairs of inputs: `names`, or the six most constrained."""
     subject = Subject.with_targets(source, wave)
-    found = shape.projections(subject, None, names or shape.most_constrained(subject, MATRIX_INPUTS), **options)
+    found = projections(subject, None, names or most_constrained(subject, MATRIX_INPUTS), **options)
     return space.lattice(found, subject.space, subject.rule.cutoff, colour_of(source))
 
 
@@ -118,7 +120,7 @@ def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
         waves = thinned(pd.Series(range(1, len(history_of(source).waves) + 1)), 5)
         subjects = {f"wave {wave}": Subject.of(source, wave) for wave in waves}
         colours = [faded(colour_of(source), 0.6 ** ((len(waves) - place - 1) ** 0.7)) for place in range(len(waves))]
-    tables = {label: shape.nroy_ranges(subject) for label, subject in subjects.items()}
+    tables = {label: nroy_ranges(subject) for label, subject in subjects.items()}
     left = [subjects[label] for label, table in tables.items() if table["low"].notna().any()]
     if not left:
         return nothing("NROY space is empty")
@@ -126,7 +128,7 @@ def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
 
 
 def _names(subject: Subject, names: Sequence[str] | None, most: int) -> list[str]:
-    return [pick(subject.space.names, name, "input") for name in names or shape.most_constrained(subject, most)]
+    return [pick(subject.space.names, name, "input") for name in names or most_constrained(subject, most)]
 
 
 def _distinct_colours(sources: Mapping[Any, Any]) -> list[str]:
@@ -176,7 +178,7 @@ def along_line(
     truth: Callable[[pd.DataFrame], Any] | None = None,
     inputs: Mapping[str, Input] | None = None,
 ) -> Spec:
-    """`hm.along_line` as a figure (the paper's figures 1 and 2). `truth` is a simulator to draw beside the emulators."""
+    """`hm.along_line` as a figure (the paper's figures 1 and 2). `truth` is a simulator to draw as well."""
     labelled = line.labelled(sources)
     table = line.along_line(labelled, start, end, output, target=target, inputs=inputs)
     subject = Subject.of(next(iter(labelled.values())), inputs=inputs)

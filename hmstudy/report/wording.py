@@ -32,8 +32,15 @@ def points(difference: float) -> str:
     return MISSING if pd.isna(difference) else f"{100 * difference:+.1f}"
 
 
-def with_error(value: float, se: float, form: Callable[[float], str] = percent) -> str:
-    return form(value) if pd.isna(se) else f"{form(value)} ± {form(float(f'{se:.2g}'))}"
+def with_error(value: float, se: float, unit: str = "%") -> str:
+    """Three digits of the value and the error to the same place, or to its own first digit if that is later."""
+    value, se = (100 * value, 100 * se) if unit == "%" else (value, se)
+    if pd.isna(value):
+        return MISSING
+    if not se > 0 or not 1e-4 <= abs(value) < 1e9 or se < 1e-5 * abs(value):
+        return f"{number(value)}{unit}" + when(se > 0, f" ± {se:.1g}{unit}")
+    places = max(2 - math.floor(math.log10(abs(value))), -math.floor(math.log10(se)), 0)
+    return f"{value:,.{places}f}{unit} ± {se:,.{places}f}{unit}"
 
 
 def with_interval(value: float, low: float, high: float, form: Callable[[float], str] = number) -> str:
@@ -49,3 +56,7 @@ def listed(names: Iterable[object], most: int = 5) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} others"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def when(condition: object, text: str) -> str:
+    return text if condition else ""

@@ -115,15 +115,17 @@ def sobol_pairs(table: pd.DataFrame, colour: str) -> Spec:
     if table.empty:
         return nothing("One input has no other to interact with")
     shares = 100 * table["second"]
-    scale = {"colorscale": shades(colour), "zmin": 0, "zmax": max(shares.max(), 1)}
+    scale = {"colorscale": shades(colour), "zmin": 0, "zmax": max(1.5 * shares.max(), 5)}
     bar = colour_bar("Share of the variance", ticksuffix="%")
-    return pair_matrix(shares, "%{z:.2f}% of the variance", colorbar=bar, **scale)
+    return pair_matrix(shares, "%{z:.2f}% of the variance", texttemplate="%{z:.1f}", colorbar=bar, **scale)
 
 
 def main_effects(table: pd.DataFrame, space: Space, output: str, colour: str) -> Spec:
     chart, shown = Chart(columns=3, height=160), readable_range([table["low"].min(), table["high"].max()])
     for name, rows in table.groupby("input", sort=False):
-        panel = chart.panel(input_axis(name, space.free[name]), axis(output, range=shown))
+        panel = chart.panel(
+            input_axis(name, space.free[name], *rows["value"].iloc[[0, -1]], 0.08), axis(output, range=shown)
+        )
         panel.band(rows["value"], rows["low"], rows["high"], colour)
         panel.line(rows["value"], rows["mean"], colour, hover=f"{plain(name)} = %{{x}}<br>{plain(output)} = %{{y}}")
     return chart.spec()

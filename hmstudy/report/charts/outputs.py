@@ -95,7 +95,11 @@ def conflicts(table: pd.DataFrame) -> Spec:
     overlap = table["overlap"].where(table["verdict"] != "conflict", 0)
     spec = pair_matrix(overlap, "overlap %{customdata:.2~g}", colorbar=colour_bar("Overlap", **ticks), **scale)
     (heatmap,) = spec["data"]
-    heatmap |= {"customdata": heatmap["z"], "z": np.log2(heatmap["z"].clip(1 / 8, 8))}
+    heatmap |= {
+        "texttemplate": "%{customdata:.2~g}",
+        "customdata": heatmap["z"],
+        "z": np.log2(heatmap["z"].clip(1 / 8, 8)),
+    }
     return spec
 
 
@@ -117,8 +121,9 @@ def composition(found: Composition) -> Spec:
     chart = Chart(columns=2, height=220)
     for wave, curves in found.densities.groupby("wave"):
         peaks = np.log10(curves.groupby("branch")["density"].max())
-        y_axis = log_axis("Weighted density", range=[peaks.min() - 2, peaks.max() + 0.2], dtick=1)
-        visible = curves.loc[curves["density"] > 10 ** (peaks.min() - 2), "value"]
+        shown = np.array([peaks.min() - 2, peaks.max() + 0.2])
+        y_axis = log_axis("Weighted density", 10**shown, range=list(shown))
+        visible = curves.loc[curves["density"] > 10 ** shown[0], "value"]
         x_axis = axis(found.output, range=readable_range([visible.min(), visible.max()], found.target))
         panel = chart.panel(x_axis, y_axis, f"After wave {wave}")
         for branch, rows in curves.groupby("branch", sort=False):

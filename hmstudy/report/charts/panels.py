@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hmstudy.problem import Array, Target
-from hmstudy.report.charts.style import GREY, INK, Spec, axis, base_layout, faded, plain
+from hmstudy.report.charts.style import GREY, INK, PALE, Spec, axis, base_layout, faded, plain
 
 ROW_GAP, COLUMN_GAP, SHARED_GAP = 78, 80, 24
 USUAL_WIDTH = 950
@@ -47,8 +47,10 @@ class Chart:
         grid = {"rows": rows, "columns": columns, "pattern": "independent"}
         grid |= {"xgap": gap * columns / (USUAL_WIDTH + gap), "ygap": ROW_GAP / (self.height + ROW_GAP)}
         flow = {"panels": self.panels, "height": self.height, "gaps": [gap, ROW_GAP], "sharedRows": self.shared_rows}
-        sized = {"grid": grid, "height": rows * (self.height + ROW_GAP) + 25, "meta": {"flow": flow}}
-        legend = {"showlegend": any(self._in_legend), "margin": self.layout["margin"] | {"t": 55}}
+        # Room for the legend, and for the title of a panel.
+        top = 16 + 26 * any(self._in_legend) + 16 * bool(self.layout["annotations"])
+        sized = {"grid": grid, "height": rows * (self.height + ROW_GAP) + top - 30, "meta": {"flow": flow}}
+        legend = {"showlegend": any(self._in_legend), "margin": self.layout["margin"] | {"t": top}}
         return {"data": self.data, "layout": self.layout | sized | legend}
 
 
@@ -107,6 +109,10 @@ class Panel:
         self.stripe(along, max(target.low - reach, shown[0]), min(target.high + reach, shown[1]), "matching outputs")
         for end in {target.low, target.high} - {-math.inf, math.inf}:
             self.rule(along, end, "target")
+
+    def frame(self) -> None:
+        whole = {"xref": f"{self.x} domain", "yref": f"{self.y} domain", "x0": 0, "x1": 1, "y0": 0, "y1": 1}
+        self.chart.layout["shapes"].append(whole | {"type": "rect", "line": {"color": PALE, "width": 1}})
 
     def _shape(self, along: str, low: float, high: float, name: str, **shape: Any) -> None:
         across = "y" if along == "x" else "x"

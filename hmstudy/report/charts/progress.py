@@ -17,7 +17,6 @@ from hmstudy.report.charts.style import (
     names_axis,
     original_of,
     plain,
-    size_axis,
     truth_axis,
     wave_axis,
 )
@@ -26,9 +25,10 @@ SIZE, TRUTH = "nroy", "truth_kept"
 DASHES = ("solid", "dash", "dot", "dashdot")
 
 
-def _measures(table: pd.DataFrame) -> list[tuple[str, Spec]]:
-    """The truth is not known for users' own simulators."""
-    return [(SIZE, size_axis())] + [(TRUTH, truth_axis())] * bool(table[TRUTH].notna().any())
+def _measures(table: pd.DataFrame, whole: pd.DataFrame) -> list[tuple[str, Spec]]:
+    """The axes for `table`, a part of `whole`. The truth is not known for users' own simulators."""
+    size = log_axis("NROY size", 100 * table.filter(["nroy", "nroy_high", "perfect"]), "%", hoverformat=".3~g")
+    return [(SIZE, size), (TRUTH, truth_axis())] if whole[TRUTH].notna().any() else [(SIZE, size)]
 
 
 def _per_cent(rows: pd.DataFrame, measure: str) -> list[pd.Series]:
@@ -60,7 +60,7 @@ def sizes(summary: pd.DataFrame) -> Spec:
     chart = Chart(columns=2)
     groups = summary.groupby(["problem"] if can_overlay(summary) else ["problem", "condition"], sort=False)
     for key, table in groups:
-        for measure, y_axis in _measures(summary):
+        for measure, y_axis in _measures(table, summary):
             panel = chart.panel(wave_axis(int(table["wave"].max())), y_axis, _title(*key) if len(groups) > 1 else "")
             _by_wave(panel, table, measure)
             if measure == SIZE:
@@ -128,7 +128,7 @@ def outcomes(summary: pd.DataFrame) -> Spec:
     several = table["problem"].nunique() > 1
     table["label"] = [_title(several and row.problem, row.condition) or row.problem for row in table.itertuples()]
     chart, labels, y_axis = _forest_chart(table, 2)
-    for measure, x_axis in _measures(table):
+    for measure, x_axis in _measures(table, table):
         panel = chart.panel(x_axis, y_axis)
         _forest(panel, table, labels, _per_cent(table, measure))
         if measure == SIZE:
@@ -145,7 +145,7 @@ def comparisons(table: pd.DataFrame, by: str) -> Spec:
     table["label"] = [_title(*row, value) for row, value in zip(table[parts].to_numpy(), own, strict=True)]
     baseline = table["baseline"].iloc[0] if table["baseline"].nunique() == 1 and by == "branch" else "baseline"
     measures = [
-        ("ratio", 1, 1, log_axis(f"Size over that of {baseline}")),
+        ("ratio", 1, 1, log_axis(f"Size over that of {baseline}", table.filter(["ratio", "ratio_low", "ratio_high"]))),
         ("truth_change", 100, 0, axis("Change in truth kept, points")),
         ("wins", 100, 50, axis("Replicates where smaller", ticksuffix="%", range=[-5, 105])),
     ]
@@ -161,11 +161,16 @@ def comparisons(table: pd.DataFrame, by: str) -> Spec:
 def costs(summary: pd.DataFrame) -> Spec:
     """Each line is a branch under one condition, wave by wave."""
     chart, several = Chart(columns=2, height=220), summary["problem"].nunique() > 1
+    # Drawn last to first, so that a shared wave shows the branch that it belongs to.
+    chart.layout["legend"]["traceorder"] = "reversed"
     for problem, table in summary.groupby("problem", sort=False):
-        for cost, x_axis in (("runs", axis("Simulator runs so far")), ("seconds", log_axis("Seconds so far"))):
-            for measure, y_axis in _measures(summary):
+        for cost, x_axis in (
+            ("runs", axis("Simulator runs so far")),
+            ("seconds", log_axis("Seconds so far", table["seconds"])),
+        ):
+            for measure, y_axis in _measures(table, summary):
                 panel = chart.panel(x_axis, y_axis, problem if several else "")
-                for (condition, branch), rows in table.groupby(["condition", "branch"], sort=False):
+                for (condition, branch), rows in list(table.groupby(["condition", "branch"], sort=False))[::-1]:
                     hover = f"{plain(_title(branch, condition))}<br>%{{x}} {cost}: %{{y}}"
                     thin = {"marker": branch_marker(branch, 7), "line": {"width": 1}}
                     panel.line(rows[cost], _per_cent(rows, measure)[0], branch_colour(branch), branch, hover, **thin)
@@ -182,8 +187,10 @@ def redraws(draws: pd.DataFrame) -> Spec:
         original = table[table["what"] == "original"].set_index("replicate")[SIZE]
         table = table[table["what"].isin(kinds)].assign(**{SIZE: table[SIZE] / table["replicate"].map(original)})
         places = table["what"].map(list(kinds).index) + np.random.default_rng(0).uniform(-0.25, 0.25, len(table))
-        for measure, y_axis in _measures(draws):
-            y_axis, factor = (log_axis("Size over the original's"), 1) if measure == SIZE else (y_axis, 100)
+        for measure, y_axis in _measures(table, draws):
+            y_axis, factor = (
+                (log_axis("Size over the original's", table[SIZE]), 1) if measure == SIZE else (y_axis, 100)
+            )
             x_axis = names_axis(list(kinds.values()), downwards=False)
             panel = chart.panel(x_axis, y_axis, _title(problem, condition, branch, f"wave {wave}"))
             for valid, rows in table.groupby("valid"):

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from hmstudy.analysis.shape import Projections, bin_edges
+from hmstudy.analysis.projections import Projections, bin_edges
 from hmstudy.problem import Array, Input, Space
 from hmstudy.report.charts.panels import Chart, Panel, axis_suffix, nothing, thinned, whiskers
 from hmstudy.report.charts.style import (
@@ -27,11 +27,6 @@ from hmstudy.report.charts.style import (
 IMPLAUSIBILITY_SCALE = [[0, "#fffbe6"], [0.5, "#f6c85f"], [0.5, "#a9a3c2"], [1, "#3f3763"]]
 
 
-def _span(limits: Input, low: float, high: float) -> list[float]:
-    """Plotly takes the range of a log axis as powers of ten."""
-    return [float(np.log10(end) if limits.scale == "log" else end) for end in (low, high)]
-
-
 def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec:
     """Density below the diagonal, least implausibility above it, and each input alone on it."""
     names, count = list(view.edges), len(view.edges)
@@ -39,8 +34,9 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
     for place, name in enumerate(names):
         suffix, edges = axis_suffix(place + 1), view.edges[name]
         start, stop = (place + 0.05) / count, (place + 0.95) / count
-        scale = input_axis(name, space.free[name], nticks=4, range=_span(space.free[name], edges[0], edges[-1]))
+        scale = input_axis(name, space.free[name], edges[0], edges[-1])
         scale |= {"showgrid": False, "anchor": "free", "position": 0, "tickfont": {"size": 10}}
+        scale["title"]["font"] = {"size": 13 if len(name) < 13 else 10}
         chart.layout[f"xaxis{suffix}"] = scale | {"domain": [start, stop]}
         rows = {"domain": [1 - stop, 1 - start]}
         # The top row's own panel is a histogram, but the heat maps beside it need the input's scale.
@@ -53,7 +49,8 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
     for a, b in view.density:
         density = np.where(view.density[a, b] > 0, 100 * view.density[a, b], np.nan)
         _heat(chart, view, a, b, density.T, "coloraxis", "%{z:.3~g}% not ruled out")
-        _heat(chart, view, b, a, view.least[a, b], "coloraxis2", "least implausibility %{z:.3~g}")
+    for (a, b), least in view.least.items():
+        _heat(chart, view, b, a, least.clip(max=1e6), "coloraxis2", "least implausibility %{z:.3~g}")
     densest = 100 * max((float(np.quantile(grid, 0.99)) for grid in view.density.values()), default=0)
     lower, upper = ({"len": 0.46, "y": middle} for middle in (0.25, 0.75))
     scales = {
@@ -71,7 +68,10 @@ def _heat(chart: Chart, view: Projections, across: str, up: str, cells: Array, s
     x, y = (axis_suffix(list(view.edges).index(name) + 1) for name in (across, up))
     hover = f"{plain(across)} = %{{x:.3~g}}<br>{plain(up)} = %{{y:.3~g}}<br>{reading}"
     grid = {"x": view.edges[across], "y": view.edges[up], "z": cells, "coloraxis": scale, "hoverongaps": False}
-    Panel(chart, f"x{x}", f"y{y}").add("heatmap", hover=hover, **grid)
+    panel = Panel(chart, f"x{x}", f"y{y}")
+    panel.add("heatmap", hover=hover, **grid)
+    if scale == "coloraxis":
+        panel.frame()
 
 
 def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str], colours: list[str]) -> Spec:
@@ -82,7 +82,7 @@ def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str],
     for place, ((label, table), colour) in enumerate(zip(by_label.items(), colours, strict=True)):
         values = table.loc[names, ["low", "p05", "median", "p95", "high"]].to_numpy()
         low, p05, median, p95, high = np.transpose(
-            [50 * (space.free[name].to_cube(row) + 1) for name, row in zip(names, values, strict=True)]
+            [_position(space.free[name], row) for name, row in zip(names, values, strict=True)]
         )
         heights = np.arange(len(names)) + 0.75 * ((place + 0.5) / count - 0.5)
         thin, thick = whiskers(median, low, high, colour), whiskers(median, p05, p95, colour) | {"thickness": 5}
@@ -101,13 +101,15 @@ def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str],
     return chart.spec()
 
 
+def _position(limits: Input, values: Array) -> Array:
+    low, high = limits.to_cube(np.array([limits.low, limits.high], float))
+    return 100 * (limits.to_cube(values) - low) / (high - low)
+
+
 def _scatter_pairs(space: Space, names: list[str], layers: list[tuple[str, pd.DataFrame, Spec]]) -> Spec:
     """Each layer's points, for every pair of inputs. A lone input has a row for each layer."""
     chart = Chart(columns=3, height=230 if len(names) > 1 else 110)
-    axes = {name: input_axis(name, space.free[name]) for name in names}
-    for name, limits in ((name, space.free[name]) for name in names):
-        low, high = _span(limits, limits.low, limits.high)
-        axes[name]["range"] = [low - 0.03 * (high - low), high + 0.03 * (high - low)]
+    axes = {name: input_axis(name, limits, limits.low, limits.high, 0.08) for name, limits in space.free.items()}
     for a, b in list(combinations(names, 2)) or [(names[0], "")]:
         panel = chart.panel(axes[a], axes[b] if b else names_axis([label for label, _, _ in layers]))
         for row, (label, points, marker) in enumerate(layers):
@@ -152,7 +154,10 @@ def posterior(
         samples = [("NROY space", nroy[name], GREY), ("posterior", draws[name], colour)]
         shown = limits.to_cube(np.concatenate([nroy[name], draws[name], [best[name]]]).astype(float))
         edges = bin_edges(limits, shown.min() - 1e-9, shown.max() + 1e-9)
-        panel = chart.panel(input_axis(name, limits), axis("Share of draws", ticksuffix="%", rangemode="tozero"))
+        panel = chart.panel(
+            input_axis(name, limits, edges[0], edges[-1], 0.03),
+            axis("Share of draws", ticksuffix="%", rangemode="tozero"),
+        )
         for label, values, shade in samples:
             if len(values):
                 shares = 100 * np.histogram(values, edges)[0] / len(values)

@@ -1,8 +1,11 @@
 """One look for every figure: colours, axes, and users' text made safe for Plotly."""
 
 import html
+import math
 from typing import Any
 from zlib import crc32
+
+import numpy as np
 
 from hmstudy.problem import Input
 
@@ -20,6 +23,7 @@ _BRANCHES = {
     "gp4": ("#56B4E9", "cross"),
 }
 _OTHERS = (("#332288", "pentagon"), ("#882255", "star"), ("#999933", "hexagon"), ("#44AA99", "bowtie"))
+_LOG_TICKS = ((1.1, (1, 2, 3, 5)), (2, (1, 2, 5)), (3, (1, 3)), (math.inf, (1,)))
 PALETTE = [colour for colour, _ in (*_BRANCHES.values(), *_OTHERS)]
 
 
@@ -69,12 +73,17 @@ def axis(title: object = "", **options: Any) -> Spec:
     } | options
 
 
-def log_axis(title: object, **options: Any) -> Spec:
-    return axis(title, type="log", minorloglabels="complete", **options)
-
-
-def size_axis() -> Spec:
-    return log_axis("NROY size", ticksuffix="%") | {"hoverformat": ".3~g"}
+def log_axis(title: object, values: Any, unit: str = "", **options: Any) -> Spec:
+    """Ticks that suit the span of `values`. Plotly's own crowd each other, or drop their units."""
+    powers = np.log10([value for value in np.ravel(values) if 0 < value < math.inf] or [1])
+    low, high, span = math.floor(powers.min()) - 1, math.ceil(powers.max()) + 1, np.ptp(powers)
+    if span < 0.6:
+        return axis(title, type="log", ticksuffix=unit, nticks=5, minorloglabels="complete", **options)
+    digits = next(digits for widest, digits in _LOG_TICKS if span < widest)
+    stride = math.ceil(span / 6)
+    ticks = [digit * 10.0**power for power in range(low, high) if power % stride == 0 for digit in digits]
+    labels = [f"{tick:g}{unit}".replace("e-0", "e-") for tick in ticks]
+    return axis(title, type="log", tickvals=ticks, ticktext=labels, ticksuffix=unit, **options)
 
 
 def truth_axis() -> Spec:
@@ -85,9 +94,30 @@ def wave_axis(waves: int) -> Spec:
     return axis("Wave", dtick=-(-waves // 12), range=[0.6, waves + 0.4], showgrid=False)
 
 
-def input_axis(name: str, limits: Input, **options: Any) -> Spec:
-    whole = {"dtick": 1} if limits.integer and limits.high - limits.low < 5 else {}
-    return log_axis(name, **options) if limits.scale == "log" else axis(name, **whole | options)
+def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0.0, **options: Any) -> Spec:
+    """With few ticks, none at the very ends, as these panels are small and may stand close together."""
+    log = limits.scale == "log"
+    ends = [math.log10(end) if log else float(end) for end in (low, high)]
+    span = ends[1] - ends[0]
+    shown = {"range": [ends[0] - pad * span, ends[1] + pad * span], "type": "log" if log else "linear"}
+    inner = [end + inwards * max(0.08 - pad, 0) * span for end, inwards in zip(ends, (1, -1), strict=True)]
+    if log and span > 2:
+        ticks = [10**power for power in _round_ticks(*inner, least_step=1)]
+    else:
+        ticks = _round_ticks(*(10**end if log else end for end in inner), least_step=limits.integer)
+    if len(ticks) == 3 and max(len(f"{tick:.10g}") for tick in ticks) > 4:
+        ticks = ticks[::2]
+    return axis(name, tickvals=ticks, ticktext=[f"{tick:.10g}" for tick in ticks], tickangle=0, **shown | options)
+
+
+def _round_ticks(low: float, high: float, least_step: float) -> list[float]:
+    """At most three multiples of a round step."""
+    unit = 10.0 ** math.floor(math.log10(max((high - low) / 4, least_step, 1e-300)))
+    for step in unit * np.array([1, 2, 3, 5, 10]):
+        first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+        if last - first < 3:
+            break
+    return [float(step * multiple) for multiple in range(first, last + 1)]
 
 
 def names_axis(labels: list[str], title: str = "", downwards: bool = True) -> Spec:

@@ -6,25 +6,26 @@ from typing import Any
 import pandas as pd
 
 from hmstudy.analysis.comparison import MATCH, last_wave
-from hmstudy.analysis.shape import nroy_ranges
-from hmstudy.matching.history import History
+from hmstudy.analysis.ranges import nroy_ranges
+from hmstudy.matching.history import History, Wave
 from hmstudy.report.blocks import Block, Text, Tiles
-from hmstudy.report.wording import counted, listed, number, percent, share, with_error
+from hmstudy.report.wording import counted, digits_for, listed, number, percent, share, when, with_error
+from hmstudy.store.results import Results
 
-ENOUGH_TRUTH = 0.95
+ENOUGH_TRUTH, ENOUGH_VALID = 0.95, 0.9
 CONSTRAINED = 0.15
 MAX_PROBLEMS, MAX_NOTES = 6, 5
 
 NEXT_STEP = {
-    "shrinking": "Run another wave, as the space is still shrinking.",
-    "converged": "More runs will change little. Use the NROY sample; to narrow it, add targets or reduce their errors.",
-    "emulator-limited": "The emulators set the limit, not the data. Make a larger wave, so that they have more to learn from.",
-    "empty": "Check the targets' units and errors and the inputs' ranges. If those are right, the simulator cannot match "
-    "without more discrepancy.",
+    "shrinking": "run another wave.",
+    "converged": "more runs will change little. To narrow the space, add targets or reduce their errors.",
+    "emulator-limited": "make a larger wave, so that the emulators have more to learn from.",
+    "empty": "check the targets' units and errors, and the inputs' ranges. If those are right, the simulator cannot "
+    "match without more discrepancy.",
 }
 ENDINGS = {
     "shrinking": "still shrinking",
-    "converged": "held by the stated errors",
+    "converged": "at the limit set by the stated errors",
     "emulator-limited": "held back by the emulators",
     "empty": "empty",
 }
@@ -32,176 +33,191 @@ ENDINGS = {
 
 def match_findings(history: History, row: Any, conflicts: pd.DataFrame | None = None) -> Iterator[Block]:
     """`row` is the last wave's row of the table of waves."""
+    last = history.waves[-1]
+    invalid = [check.output for check in last.diagnostics.itertuples() if not check.valid]
+    yield _tiles(history, row, len(invalid))
+    yield _what_is_left(history, row)
+    if last.emulators:
+        yield _validity(last, invalid)
+    yield Text(last.message, "good" if last.status in ("shrinking", "converged") else "warning", "Why this size.")
+    if conflicts is not None:
+        yield from _conflicts(conflicts)
+    yield from _notes(history)
+    step = NEXT_STEP[last.status]
+    mend = "Do not rely on this until the emulators validate: add runs, or transform those outputs. Otherwise, "
+    yield Text(mend + step if invalid else step[0].upper() + step[1:], "advice", "What next.")
+
+
+def _interval(wave: Wave) -> str:
+    if wave.volume.method == "database":
+        return f"counted over the database's {wave.volume.points:,} runs"
+    if not wave.volume.value:
+        return "no matching input was found"
+    return f"95% interval {percent(wave.volume.low)} to {percent(wave.volume.high)}"
+
+
+def _tiles(history: History, row: Any, invalid: int) -> Tiles:
     last, runs = history.waves[-1], history.runs
-    volume, failed = last.volume, int((runs["status"] != "ok").sum())
-    invalid = [row.output for row in last.diagnostics.itertuples() if not row.valid]
-    checked, spent = len(last.diagnostics), f"{counted(len(history.waves), 'wave')} and {counted(len(runs), 'run')}"
-    interval = f"95% interval {percent(volume.low)} to {percent(volume.high)}"
-    if volume.method == "database":
-        interval = f"counted over the database's {volume.points:,} runs"
-    truth = "needs a known truth" if pd.isna(row.truth_kept) else "the chance that the true input survives"
-    yield Tiles(
+    failed, checked = (runs["status"] != "ok").sum(), len(last.diagnostics)
+    truth = (share(row.truth_kept), "the chance that the true input survives")
+    return Tiles(
         [
-            ("NROY space", percent(volume.value) if volume.value else "empty", interval),
-            ("Truth kept", "unknown" if pd.isna(row.truth_kept) else share(row.truth_kept), truth),
+            ("NROY space", percent(last.volume.value) if last.volume.value else "empty", _interval(last)),
+            ("Truth kept", *(("unknown", "needs a known truth") if pd.isna(row.truth_kept) else truth)),
             (
                 "Simulator runs",
                 f"{len(runs):,}",
                 f"in {counted(len(history.waves), 'wave')}; {failed or 'none'} failed",
             ),
-            ("Emulators that validate", f"{checked - len(invalid)} of {checked}", f"at wave {last.number}"),
+            ("Emulators that validate", f"{checked - invalid} of {checked}", f"at wave {last.number}"),
         ]
     )
-    if volume.value:
-        text = f"After {spent}, {percent(volume.value)} of the input space is not ruled out yet (NROY; {interval}), by {last.rule}."
-        text += "" if pd.isna(row.perfect) else f" A perfect emulator would leave {percent(row.perfect)}."
-        text += "" if pd.isna(row.truth_kept) else f" It keeps {share(row.truth_kept)} of the truth."
-        tone: Any = "warning" if row.truth_kept < ENOUGH_TRUTH else "good"
-        yield Text(f"{text} {_constraints(history)}", tone, "What is left.")
-    else:
-        yield Text(f"After {spent}, NROY space is empty: no input matches, by {last.rule}.", "warning", "What is left.")
-    if invalid:
-        text = f"Validation fails for {listed(invalid)}: too many runs miss the intervals, so good inputs may have been ruled out."
-        yield Text(text, "warning", "The emulators.")
-    elif checked:
-        coverage = share(last.diagnostics["loo_coverage"].mean())
-        text = f"{'It validates' if checked == 1 else f'All {checked} validate'}: 95% intervals hold {coverage} of runs left out."
-        yield Text(text, "good", "The emulator." if checked == 1 else "The emulators.")
-    yield Text(last.message, "good" if last.status in ("shrinking", "converged") else "warning", "Why this size.")
-    yield from _cautions(history, conflicts)
-    mend = "Add runs or transform the outputs that fail validation before relying on this. " * bool(invalid)
-    yield Text(mend + NEXT_STEP[last.status], "advice", "What next.")
+
+
+def _what_is_left(history: History, row: Any) -> Text:
+    last = history.waves[-1]
+    after = f"After {counted(len(history.waves), 'wave')} and {counted(len(history.runs), 'run')}"
+    if not last.volume.value:
+        return Text(f"{after}, every input is ruled out, by {last.rule}.", "warning", "Nothing is left.")
+    text = f"{after}, {percent(last.volume.value)} of the input space ({_interval(last)}) is not ruled out yet (NROY)"
+    text += f", by {last.rule}." + _perfect(row)
+    text += when(pd.notna(row.truth_kept), f" This space keeps {share(row.truth_kept)} of the truth.")
+    tone: Any = "warning" if row.truth_kept < ENOUGH_TRUTH else "good"
+    return Text(f"{text} {_constraints(history)}", tone, "What is left.")
+
+
+def _perfect(row: Any) -> str:
+    return when(pd.notna(row.perfect), f" A perfect emulator would leave {percent(row.perfect)}.")
 
 
 def _constraints(history: History) -> str:
     ranges = nroy_ranges(history)
-    chief = ranges[ranges["constraint"] > CONSTRAINED + 1.6 / len(history.waves[-1].sample) ** 0.5].nlargest(
-        3, "constraint"
-    )
-    if chief.empty:
+    # The second term is what a uniform sample of this size can reach by chance.
+    chief = ranges[ranges["constraint"] > max(CONSTRAINED, 1.7 / len(history.waves[-1].sample) ** 0.5)]
+    spans = [
+        f"{name} ({' to '.join(number(end, digits_for(end, row.p95 - row.p05)) for end in (row.p05, row.p95))})"
+        for name, row in chief.nlargest(3, "constraint").iterrows()
+    ]
+    if not spans:
         return "No input is much constrained on its own."
-    spans = (f"{name} ({number(row.p05)} to {number(row.p95)})" for name, row in chief.iterrows())
-    return f"Most constrained, with the range of 90% of the space: {listed(spans)}."
+    return f"Most constrained, with the range that holds 90% of the space: {listed(spans)}."
 
 
-def _cautions(history: History, conflicts: pd.DataFrame | None) -> Iterator[Text]:
+def _validity(wave: Wave, invalid: list[str]) -> Text:
+    count = len(wave.diagnostics)
+    lead = "The emulator." if count == 1 else "The emulators."
+    if invalid:
+        text = "too many runs miss the intervals, so good inputs may have been ruled out."
+        return Text(f"Validation fails for {listed(invalid)}: {text}", "warning", lead)
+    text = f"95% intervals hold {share(wave.diagnostics['loo_coverage'].mean())} of runs that are left out in turn."
+    return Text(f"{'It validates' if count == 1 else f'All {count} validate'}: {text}", "good", lead)
+
+
+def _conflicts(conflicts: pd.DataFrame) -> Iterator[Text]:
     for verdict, lead, text in (
-        ("conflict", "Targets conflict.", "Each can be met alone, but no input was found that meets both {}."),
-        ("tension", "Targets pull apart.", "Far fewer inputs than chance would give meet both {}."),
+        ("conflict", "Targets conflict.", "Each can be met alone, but no input was found that meets both"),
+        ("tension", "Targets pull apart.", "Far fewer inputs than chance would give meet both"),
     ):
-        if conflicts is not None and len(pairs := conflicts.index[conflicts["verdict"] == verdict]):
-            more = f", or {counted(len(pairs) - 1, 'other pair')}" if len(pairs) > 1 else ""
-            yield Text(text.format(listed(pairs[0]) + more), "warning", lead)
-    failed = history.runs.query("status != 'ok'")
-    if len(failed) and (history.waves[-1].runs["status"] == "ok").all():
-        yield Text(
-            f"{counted(len(failed), 'run')} of earlier waves failed, which rules nothing out.", "warning", "Failures."
-        )
-    if notes := history.waves[-1].notes:
-        more = f" The table of notes has {len(notes) - MAX_NOTES} more." * (len(notes) > MAX_NOTES)
-        yield Text(" ".join(note[:300].rstrip(".") + "." for note in notes[:MAX_NOTES]) + more, "warning", "Notes.")
+        if len(pairs := conflicts.index[conflicts["verdict"] == verdict]):
+            more = when(len(pairs) > 1, f" The same goes for {counted(len(pairs) - 1, 'other pair')}.")
+            yield Text(f"{text} {listed(pairs[0])}.{more}", "warning", lead)
 
 
-def state_of(results: Any) -> Iterator[Text]:
+def _notes(history: History) -> Iterator[Text]:
+    """A wave's own notes tell of its failures."""
+    notes = list(history.waves[-1].notes)
+    if failed := sum((wave.runs["status"] != "ok").sum() for wave in history.waves[:-1]):
+        notes.append(f"{counted(failed, 'run')} of earlier waves failed; a failure alone rules nothing out.")
+    if notes:
+        more = when(len(notes) > MAX_NOTES, " The table of notes has more.")
+        yield Text(" ".join(f"{note[:300].rstrip('.')}." for note in notes[:MAX_NOTES]) + more, "warning", "Note.")
+
+
+def state_of(results: Results) -> Iterator[Text]:
     """Whether the study is whole."""
     failures = results.failures
     if len(failures):
         first = failures.iloc[0]
-        text = f"{counted(len(failures), 'match', 'matches')} failed for good, and the figures lack the waves from there on. "
-        text += f"The first was {first['problem']}, {first['branch']}, replicate {first['replicate']}: {first['cause'][:400]}"
-        yield Text(text, "warning", "Failures.")
+        text = f"{counted(len(failures), 'match', 'matches')} failed for good, and the figures lack the waves from "
+        text += f"there on. The first was {first['problem']}, {first['branch']}, replicate {first['replicate']}: "
+        yield Text(text + first["cause"][:400], "warning", "Failures.")
     if results.finished + len(failures) < results.planned:
         text = f"{results.finished:,} of {counted(results.planned, 'match', 'matches')} in {results.name} finished. "
-        yield Text(
-            text + "The figures show the waves stored so far; the same command carries on.", "warning", "Unfinished."
-        )
+        text += "The figures show the waves stored so far, and running the study again carries on from them."
+        yield Text(text, "warning", "Unfinished.")
+
+
+def study_findings(
+    waves: pd.DataFrame, summary: pd.DataFrame, comparisons: dict[str, pd.DataFrame], valid: pd.Series
+) -> Iterator[Text]:
+    """`valid` is every emulator's verdict, by branch."""
+    ends = last_wave(summary)
+    for problem in ends["problem"].unique()[:MAX_PROBLEMS]:
+        yield _problem_finding(problem, ends[ends["problem"] == problem])
+    for by in filter(comparisons.__contains__, ("branch", "condition")):
+        yield from _comparison_finding(comparisons[by].dropna(subset="ratio"), by)
+    yield from _truth_lost(ends)
+    if len(valid):
+        by_branch = valid.groupby(level="branch", sort=False).mean()
+        text = f"{share(valid.mean())} of {len(valid):,} pass validation"
+        text += when(by_branch.nunique() > 1, f"; {by_branch.idxmin()} has fewest, at {share(by_branch.min())}")
+        yield Text(f"{text}.", "good" if by_branch.min() >= ENOUGH_VALID else "warning", "The emulators.")
+    endings = waves.drop_duplicates(MATCH, keep="last")["status"].value_counts()
+    text = listed(f"{count:,} {'is' if count == 1 else 'are'} {ENDINGS[status]}" for status, count in endings.items())
+    yield Text(f"Of {counted(endings.sum(), 'match', 'matches')}, {text}.", "good", "At the last wave.")
+    unsure = any(not ((table["ratio_high"] < 1) | (table["ratio_low"] > 1)).all() for table in comparisons.values())
+    text = when(unsure, "Add replicates to settle the comparisons that are not yet clear; only new ones are computed. ")
+    usual = endings.index[0]
+    yield Text(f"{text}Where a match is {ENDINGS[usual]}, {NEXT_STEP[usual]}", "advice", "What next.")
 
 
 def _arm(row: Any) -> str:
     return f"{row.branch} ({row.condition})" if row.condition else row.branch
 
 
-def _outcome(row: Any) -> str:
-    truth = (
-        ""
-        if pd.isna(row.truth_kept)
-        else f" and keeps {with_error(row.truth_kept, row.truth_kept_se, share)} of the truth"
+def _outcome(row: Any, whole: str = "") -> str:
+    truth = f" and keeps {with_error(row.truth_kept, row.truth_kept_se)} of the truth"
+    size = with_error(row.nroy, row.nroy_se)
+    size += when(
+        row.replicates == 1 and row.nroy_low < row.nroy_high, f" ({percent(row.nroy_low)} to {percent(row.nroy_high)})"
     )
-    return f"leaves {with_error(row.nroy, row.nroy_se)}{truth}"
+    return f"leaves {size}{whole}{when(pd.notna(row.truth_kept), truth)}"
 
 
 def _problem_finding(problem: str, arms: pd.DataFrame) -> Text:
-    left = arms[arms["nroy"] > 0].sort_values("nroy")
-    if left.empty:
+    left = list(arms[arms["nroy"] > 0].sort_values("nroy").itertuples())
+    if not left:
         return Text("NROY space is empty in every match.", "warning", f"{problem}.")
-    safe = left[~(left["truth_kept"] < ENOUGH_TRUTH)]
-    (best,), (widest,) = (safe if len(safe) else left)[:1].itertuples(), left[-1:].itertuples()
-    text = f"After {counted(best.wave, 'wave')}, {_arm(best)} {_outcome(best)}."
-    if len(arms) > 1:
-        text += " That is the smallest space" + f" that keeps {ENOUGH_TRUTH:.0%}" * (
-            len(safe) > 0 and best.nroy > left["nroy"].min()
-        )
-        text += "." if widest.Index == best.Index else f"; {_arm(widest)}, the largest, {_outcome(widest)}."
-    text += "" if pd.isna(best.perfect) else f" A perfect emulator would leave {percent(best.perfect)}."
-    return Text(text, "good" if len(safe) else "warning", f"{problem}.")
+    safe = [arm for arm in left if not arm.truth_kept < ENOUGH_TRUTH]
+    best, widest = (safe or left)[0], left[-1]
+    text = f"After {counted(best.wave, 'wave')}, {_arm(best)} {_outcome(best, ' of the input space')}"
+    text += when(len(left) > 1, ". That is the smallest space")
+    text += when(best is not left[0], f" of those that keep {ENOUGH_TRUTH:.0%}")
+    text += when(best is not widest, f". The largest, {_arm(widest)}, {_outcome(widest)}")
+    return Text(f"{text}.{_perfect(best)}", "good" if safe else "warning", f"{problem}.")
 
 
 def _comparison_finding(table: pd.DataFrame, by: str) -> Iterator[Text]:
     """For the alternative that does best, and for the paper's own question."""
-    table = table.dropna(subset="ratio")
     if table.empty:
         return
-    best = table.groupby(by, sort=False)["ratio"].median().idxmin()
-    sentences = []
+    best, sentences = table.groupby(by, sort=False)["ratio"].median().idxmin(), []
     for value, rows in table[table[by].isin([best, "gp1"])].groupby(by, sort=False):
-        sure, worse = int((rows["ratio_high"] < 1).sum()), int((rows["ratio_low"] > 1).sum())
-        text = f"{value} leaves {' to '.join(dict.fromkeys(number(r, 2) for r in (rows['ratio'].min(), rows['ratio'].max())))}"
-        text += f" times the space of {rows['baseline'].iloc[0]}"
+        first, smaller, larger = rows.iloc[0], (rows["ratio_high"] < 1).sum(), (rows["ratio_low"] > 1).sum()
+        ratios = " to ".join(dict.fromkeys(number(ratio, 2) for ratio in rows["ratio"].agg(["min", "max"])))
         if rows["ratio_low"].isna().all():
-            text += ", which one replicate cannot tell from chance"
+            doubt = ", which one replicate cannot tell from chance"
         elif len(rows) == 1:
-            text += f" (95% interval {number(rows['ratio_low'].item(), 2)} to {number(rows['ratio_high'].item(), 2)})"
+            doubt = f" (95% interval {number(first['ratio_low'], 2)} to {number(first['ratio_high'], 2)})"
         else:
-            text += f", and is clearly smaller in {sure} of {len(rows)} comparisons" + f" and larger in {worse}" * bool(
-                worse
-            )
-        sentences.append(f"{text}.")
+            doubt = f", clearly less in {smaller} of {len(rows)} comparisons{when(larger, f' and more in {larger}')}"
+        sentences.append(f"{value} leaves {ratios} times the space of {first['baseline']}{doubt}.")
     yield Text(" ".join(sentences), "good", "Paired by replicate.")
 
 
-def study_findings(
-    waves: pd.DataFrame, summary: pd.DataFrame, comparisons: dict[str, pd.DataFrame], valid: pd.Series
-) -> Iterator[Text]:
-    ends = last_wave(summary)
-    for problem in ends["problem"].unique()[:MAX_PROBLEMS]:
-        yield _problem_finding(problem, ends[ends["problem"] == problem])
-    for by in ("branch", "condition"):
-        if by in comparisons:
-            yield from _comparison_finding(comparisons[by], by)
-    losing = ends[ends["truth_kept"] < ENOUGH_TRUTH].sort_values("truth_kept")
-    if len(losing):
-        (worst,) = losing[:1].itertuples()
-        text = (
-            f"Under {ENOUGH_TRUTH:.0%} of the truth is kept in {len(losing)} of {counted(len(ends), 'case')}, so those "
-        )
-        text += f"spaces are small partly by mistake. The worst is {_arm(worst)} on {worst.problem}, with {share(worst.truth_kept)}."
-        yield Text(text, "warning", "Truth lost.")
-    if len(valid):
-        by_branch = valid.groupby(level="branch", sort=False).mean()
-        text = f"{share(valid.mean())} of {len(valid):,} pass validation"
-        text += f"; {by_branch.idxmin()} has fewest, at {share(by_branch.min())}." if by_branch.nunique() > 1 else "."
-        yield Text(text, "good" if by_branch.min() >= 0.9 else "warning", "The emulators.")
-    endings = waves.drop_duplicates(MATCH, keep="last")["status"].value_counts()
-    text = listed(f"{count:,} {'is' if count == 1 else 'are'} {ENDINGS[status]}" for status, count in endings.items())
-    yield Text(f"Of {counted(endings.sum(), 'match', 'matches')}, {text}.", "good", "At the last wave.")
-    unsure = any(not ((t["ratio_high"] < 1) | (t["ratio_low"] > 1)).all() for t in comparisons.values() if len(t))
-    more = "Add replicates to settle the comparisons whose intervals hold 1; only the new ones are computed. " * unsure
-    yield Text(
-        f"{more}For the matches that are {ENDINGS[endings.index[0]]}: {_lower(NEXT_STEP[endings.index[0]])}",
-        "advice",
-        "What next.",
-    )
-
-
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
+def _truth_lost(ends: pd.DataFrame) -> Iterator[Text]:
+    losing = list(ends[ends["truth_kept"] < ENOUGH_TRUTH].sort_values("truth_kept").itertuples())
+    if losing:
+        text = f"Under {ENOUGH_TRUTH:.0%} of the truth is kept in {len(losing)} of {counted(len(ends), 'case')}, whose "
+        text += f"spaces are small partly by mistake. The worst is {_arm(losing[0])} on {losing[0].problem}, with "
+        yield Text(f"{text}{share(losing[0].truth_kept)}.", "warning", "Truth lost.")

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from hmstudy.analysis import calibration, sensitivity, shape
+from hmstudy.analysis import calibration, sensitivity
+from hmstudy.analysis.ranges import most_constrained, nroy_ranges
 from hmstudy.analysis.subject import Subject
 from hmstudy.analysis.targets import TargetVerdicts
 from hmstudy.analysis.uncertainty import uncertainty
@@ -18,12 +19,13 @@ from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Section, Table, Text
 from hmstudy.report.charts import emulators, outputs
 from hmstudy.report.charts.panels import thinned
-from hmstudy.report.sections.effort import Effort, mean_seconds, prediction_seconds
-from hmstudy.report.wording import counted, digits_for, listed, number, percent, share
+from hmstudy.report.sections.effort import Effort, TooCostlyError, mean_seconds, prediction_seconds
+from hmstudy.report.wording import counted, digits_for, listed, number, percent, share, when
 
 MAX_WAVES, MAX_PAGES, MAX_VALIDATION_PLOTS, MAX_SENSITIVITIES = 5, 4, 24, 8
 # A realisation of an emulator costs this much more a point than its mean.
 REALISATION_SECONDS = 1e-5
+SEARCHED_CELLS = 500
 
 
 def _pages(names: list[str]) -> dict[str, list[str]]:
@@ -60,6 +62,8 @@ def _figure(column: str, low: str, high: str, row: Any) -> str:
 class MatchSections:
     history: History
     effort: Effort
+    brief: bool = False
+    """As one of several in a study: only its first and last waves are on offer."""
 
     def all(self) -> list[Section]:
         parts = {
@@ -83,7 +87,7 @@ class MatchSections:
     @cached_property
     def waves(self) -> list[int]:
         """Those that the reader can choose among, newest first."""
-        return list(thinned(pd.Series(range(len(self.history.waves), 0, -1)), MAX_WAVES))
+        return list(thinned(pd.Series(range(len(self.history.waves), 0, -1)), 2 if self.brief else MAX_WAVES))
 
     def _afford(self, used: list[Emulator], least: int, most: int, function: str, times: float = 1) -> int:
         return self.effort.points(times * prediction_seconds(used), least, most, used, function)
@@ -102,7 +106,7 @@ class MatchSections:
         return self.verdicts.by_pair()
 
     def space(self) -> Iterator[Block]:
-        inputs, ranges = self.history.problem.inputs, shape.nroy_ranges(self.subject)
+        inputs, ranges = self.history.problem.inputs, nroy_ranges(self.subject)
         if any(len(wave.sample) for wave in self.history.waves):
             caption = "Lines run from the lowest to the highest value in a sample of NROY space. Bars hold 90% of it."
             caption += _left_out(views.ROWS, list(ranges.index), "hm.plot_ranges")
@@ -111,7 +115,7 @@ class MatchSections:
             columns = {"Lowest": "low", "5%": "p05", "Median": "median", "95%": "p95", "Highest": "high"}
             yield Table.of(
                 "Each input in NROY space",
-                "In its own units, the most constrained first. An input can keep its whole range and still be tied to others.",
+                "In its own units, most constrained first. One can keep its whole range and still be tied to others.",
                 ranges.sort_values("constraint", ascending=False),
                 {"Input": "Index"},
                 {"Given range": lambda row: _given(inputs[row.Index])}
@@ -125,11 +129,19 @@ class MatchSections:
         stages = {wave: self.history.until(wave) for wave in self.waves[1:]} | {self.waves[0]: self.history}
         stages = {wave: stages[wave] for wave in self.waves if stages[wave].nroy.targets}
         widest = next((stage for stage in stages.values() if len(stage.waves[-1].sample)), self.history)
-        names = shape.most_constrained(widest, views.MATRIX_INPUTS)
+        names = most_constrained(widest, views.MATRIX_INPUTS)
         specs = {}
         for wave, stage in stages.items():
-            points = self._afford(self._judging(stage), 1500, 20_000, "hm.plot_pairs", times=len(stages) / 2)
-            specs[str(wave)] = views.pairs(stage, names=names, points=points)
+            used = self._judging(stage)
+            each = SEARCHED_CELLS * (self.subject.space.dimension + 2) * sum(map(mean_seconds, used))
+            each = each * len(names) ** 2 / views.MATRIX_INPUTS**2 + SEARCHED_CELLS / 5 * prediction_seconds(used)
+            try:
+                steps = self.effort.points(each, 4, 10, used, "hm.plot_pairs")
+            except TooCostlyError:
+                steps = 0
+            specs[str(wave)] = views.pairs(stage, names=names, steps=steps)
+            if not steps:
+                break
         if len(names) == 1:
             return Plot("NROY space", "How the points that are left spread over the input.", specs, "After wave")
         caption = (
@@ -137,6 +149,7 @@ class MatchSections:
             "implausibility that a search found there, pale where a match is possible. On it: each input alone. "
             "An axis closes in where little of its range is left."
         )
+        caption += when(not steps, " The search would have held up this report; hm.plot_pairs makes it.")
         caption += _left_out(len(names), self.subject.space.names, "hm.plot_pairs")
         return Plot("NROY space by pairs of inputs", caption, specs, "After wave")
 
@@ -166,8 +179,8 @@ class MatchSections:
                 "What each target rules out", caption, {"": outputs.ruled_out(self.verdicts.by_target(), self.colour)}
             )
             caption = (
-                "The space that two targets both keep, over what they would if they were independent. Purple pairs pull "
-                "apart, and green pairs say much the same. A blank means that one of the two keeps too little to tell."
+                "The space that two targets both keep, over what they would if they were independent. Purple pairs "
+                "pull apart, and green pairs say much the same. A blank means too little is kept to tell."
             )
             caption += _left_out(outputs.MAX_MATRIX_NAMES, list(self.subject.targets), "hm.target_conflicts")
             yield Plot("Which targets conflict", caption, {"": outputs.conflicts(self.conflicts)})
@@ -209,8 +222,8 @@ class MatchSections:
                 "Its coverage": lambda row: share(row.loo_coverage),
                 "Test error": lambda row: number(row.test_rmse, 2),
                 "Test coverage": lambda row: share(row.test_coverage),
-                "Mahalanobis / test runs": lambda row: (
-                    f"{number(row.mahalanobis)} / {row.test_runs}" * (row.test_runs > 0)
+                "Mahalanobis / test runs": lambda row: when(
+                    row.test_runs, f"{number(row.mahalanobis)} / {row.test_runs}"
                 ),
             },
         )
@@ -225,8 +238,8 @@ class MatchSections:
         for name in names:
             emulator, share_of_step = subject.broad[name], len(names) ** 0.5
             drawn = 3 * mean_seconds(emulator) + REALISATION_SECONDS * emulator.kernel.correlated
-            each = (2 * subject.space.dimension + 2) * (mean_seconds(emulator) + drawn / sensitivity.SCRAMBLES)
-            points = self.effort.points(each * share_of_step, 256, 4096, [emulator], "hm.sobol")
+            each = (2 * subject.space.dimension + 2) * (mean_seconds(emulator) + drawn / 32)
+            points = self.effort.points(each * share_of_step / 4, 1024, 4096, [emulator], "hm.sobol")
             single, pair = sensitivity.sobol_tables(subject, name, inputs=None, points=points, seed=0)
             chief = list(single.loc[subject.space.names].nlargest(6, "total").index)
             points = self.effort.points(200 * drawn * share_of_step, 32, 128, [emulator], "hm.main_effects")
@@ -330,4 +343,4 @@ class MatchSections:
 
 def _given(limits: Any) -> str:
     kinds = ", ".join(kind for kind, has in (("log", limits.scale == "log"), ("integer", limits.integer)) if has)
-    return f"{limits.low:.6g} to {limits.high:.6g}" + f" ({kinds})" * bool(kinds)
+    return f"{limits.low:.6g} to {limits.high:.6g}" + when(kinds, f" ({kinds})")

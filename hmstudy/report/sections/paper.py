@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmstudy.analysis.composition import Composition, composition
+from hmstudy.analysis.composition import composition
 from hmstudy.analysis.redraws import WAVE, design_sensitivity, redrawn_waves
 from hmstudy.analysis.truth import true_outputs
 from hmstudy.matching.history import History
@@ -16,7 +16,7 @@ from hmstudy.report.charts import outputs, progress
 from hmstudy.report.charts.style import original_of
 from hmstudy.report.sections.match import checked_outputs
 from hmstudy.report.sections.study import MAX_VIEWS, StudySections
-from hmstudy.report.wording import MISSING, counted, number, percent, share, with_error, with_interval
+from hmstudy.report.wording import MISSING, counted, number, percent, with_error, with_interval
 from hmstudy.seeds import Seed
 from hmstudy.simulators.builtin import BuiltIn, builtin
 from hmstudy.store.results import Results
@@ -61,7 +61,7 @@ def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]
             {
                 "Published": published,
                 "Ours": lambda row: with_error(row.nroy, row.nroy_se),
-                "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se, share),
+                "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se),
             },
         )
 
@@ -84,9 +84,9 @@ def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFr
     }
 
 
-def make_up(results: Results, problem: str) -> Iterator[Block]:
+def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
     targets = list(results.problems[problem].targets)[:3]
-    found: dict[str, Composition] = {output: composition(results, output, problem=problem) for output in targets}
+    found = {output: composition(results, output, problem=problem, condition=condition) for output in targets}
     found = {output: each for output, each in found.items() if len(each.densities)}
     if not found:
         return
@@ -106,18 +106,18 @@ def make_up(results: Results, problem: str) -> Iterator[Block]:
     table = pd.concat([each.variances.assign(output=output) for output, each in found.items()])
     yield Table.of(
         "Variance of the output over NROY space",
-        "Means ± standard errors over at most ten replicates.",
+        "Means ± standard errors over at most ten replicates. A shared wave is given once.",
         table.sort_values("wave", kind="stable"),
         {"After wave": "wave", "Branch": "branch"} | ({"Output": "output"} if len(found) > 1 else {}),
         {
-            "Variance": lambda row: with_error(row.variance, row.variance_se, number),
+            "Variance": lambda row: with_error(row.variance, row.variance_se, ""),
             "Published": lambda row: PUBLISHED_VARIANCES.get((name, row.branch, row.wave), MISSING),  # type: ignore[arg-type]
-            "Weighted by exp(−I)": lambda row: with_error(row.weighted_variance, row.weighted_variance_se, number),
+            "Weighted by exp(−I)": lambda row: with_error(row.weighted_variance, row.weighted_variance_se, ""),
         },
     )
 
 
-def line_between_runs(histories: dict[str, History], truth: Any) -> Iterator[Block]:
+def line_between_runs(histories: dict[str, History], truth: Any, replicate: int) -> Iterator[Block]:
     """From the run of wave 1 that is nearest its target to that run's nearest neighbour."""
     firsts = {branch: history.until(1) for branch, history in histories.items()}
     history = next(iter(firsts.values()))
@@ -129,8 +129,8 @@ def line_between_runs(histories: dict[str, History], truth: Any) -> Iterator[Blo
     start, cube = np.argmin(history.problem.targets[output].distance(runs[output].to_numpy())), space.to_cube(runs)
     end = np.argsort(np.linalg.norm(cube - cube[start], axis=1))[1]
     caption = (
-        f"The emulators of wave 1 with 99% bounds, from run {runs['run'].iloc[start]}, which came nearest the target, to "
-        f"its neighbour, run {runs['run'].iloc[end]} (the paper's figures 1 and 2)."
+        f"The emulators of wave 1 in replicate {replicate}, with 99% bounds, from the run that came nearest the target "
+        "to its neighbour (the paper's figures 1 and 2)."
     )
     spec = views.along_line(firsts, runs.iloc[[start]], runs.iloc[[end]], output, truth=truth)
     yield Plot("Along a line between two runs", caption, {"": spec})
@@ -145,12 +145,13 @@ def branch_validation(histories: dict[str, History]) -> Iterator[Block]:
     }
     if specs:
         caption = "Predictions of runs that each emulator was not given, with 95% intervals (the paper's figure 10)."
-        yield Plot("Validation in the other branches", caption, specs, "Emulator")
+        yield Plot("Validation", caption, specs, "Emulator")
 
 
-def true_spaces(histories: dict[str, History]) -> Iterator[Block]:
+def true_spaces(histories: dict[str, History], replicate: int) -> Iterator[Block]:
     caption = (
-        "The database's runs that truly match, over a sample of what the branch left (the paper's figures 8 and 9)."
+        f"The database's runs that truly match, over a sample of what was left in replicate {replicate} (the paper's "
+        "figures 8 and 9)."
     )
     others = {branch: views.true_space(history) for branch, history in histories.items()}
     for branch in filter(histories.__contains__, FEATURED):
@@ -170,7 +171,7 @@ def redraw_finding(results: Results) -> Iterator[Text]:
     text += f": {blamed.get('design', 0)} for the design and {blamed.get('fit', 0)} for the fit." if len(early) else "."
     design, fit = waves["design_variance"].mean(), waves["fit_variance"].mean()
     if design > 0 and fit >= 0:
-        text += f" The design accounts for {max(1 - fit / design, 0):.0%} of the variation in log size, and fitting for the rest."
+        text += f" The design accounts for {max(1 - fit / design, 0):.0%} of the variance of log size."
     yield Text(text, "warning" if len(early) else "good", "Luck of the draw.")
 
 
@@ -180,8 +181,8 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
     groups = list(results.redraws.groupby(WAVE, sort=False))[:MAX_VIEWS]
     specs = {", ".join(filter(None, (*key[:3], f"wave {key[3]}"))): progress.redraws(rows) for key, rows in groups}
     caption = (
-        "A wave drawn again: with a new design, with new stepwise noise on the same runs, and with the best draw's terms "
-        "and lengths on the original runs (the paper's appendix D)."
+        "A wave drawn again: with a new design, with new stepwise noise on the same runs, and with the best draw's "
+        "terms and lengths on the original runs (the paper's appendix D)."
     )
     yield Plot("Every draw", caption, specs, "Wave")
     yield Table.of(
@@ -195,7 +196,7 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
             "Replicates": lambda row: row.replicates,
             "Sd, new design": lambda row: number(row.design_sd, 2),
             "Sd, new fit": lambda row: number(row.fit_sd, 2),
-            "Design's share": lambda row: with_error(row.design_share, row.design_share_se, lambda x: percent(x, 2)),
+            "Design's share": lambda row: with_error(row.design_share, row.design_share_se),
             "Levelled off early": lambda row: with_interval(
                 row.levelled_off, row.levelled_off_low, row.levelled_off_high, lambda x: percent(x, 2)
             ),

@@ -8,13 +8,13 @@ import pandas as pd
 from hmstudy.problem import Problem
 from hmstudy.report.blocks import Block, Code, Table
 from hmstudy.report.sections.match import describe_target
-from hmstudy.report.wording import number
+from hmstudy.report.wording import number, when
 from hmstudy.store.results import Results
 
 
 def targets_table(problems: dict[str, Problem]) -> Table:
     rows = [
-        {"problem": name * (len(problems) > 1), "output": output, "target": target}
+        {"problem": when(len(problems) > 1, name), "output": output, "target": target}
         for name, problem in problems.items()
         for output, target in problem.targets.items()
     ]

@@ -10,7 +10,7 @@ from hmstudy.analysis.comparison import ARM, compare, last_wave, progress, summa
 from hmstudy.matching.history import History
 from hmstudy.report.blocks import Block, Plot, Section, Table
 from hmstudy.report.charts import progress as charts
-from hmstudy.report.wording import number, percent, points, share, with_error, with_interval
+from hmstudy.report.wording import MISSING, number, percent, points, share, when, with_error, with_interval
 
 MAX_VIEWS, MAX_FOREST_ROWS = 60, 40
 
@@ -81,9 +81,9 @@ class StudySections:
                 "Replicates": lambda row: f"{row.replicates:,}",
                 "Runs": lambda row: f"{row.runs:,.0f}",
                 "NROY size": lambda row: with_error(row.nroy, row.nroy_se),
-                "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se, share),
+                "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se),
                 "Size over perfect": lambda row: number(row.nroy / row.perfect if row.perfect else float("nan")),
-                "Seconds": lambda row: with_error(row.seconds, row.seconds_se, number),
+                "Seconds": lambda row: with_error(row.seconds, row.seconds_se, ""),
             },
         )
 
@@ -108,9 +108,12 @@ class StudySections:
                     "Size ratio": lambda row: with_interval(
                         row.ratio, row.ratio_low, row.ratio_high, lambda x: number(x, 2)
                     ),
-                    "Smaller in": lambda row: with_error(row.wins, row.wins_se, lambda x: percent(x, 2)),
-                    "Change in truth kept, points": lambda row: (
-                        points(row.truth_change) + f" ± {100 * row.truth_change_se:.1f}" * pd.notna(row.truth_change_se)
+                    "Smaller in": lambda row: with_interval(
+                        row.wins, row.wins_low, row.wins_high, lambda x: f"{x:.0%}" if x >= 0 else MISSING
+                    ),
+                    "Truth kept, points": lambda row: (
+                        points(row.truth_change)
+                        + when(pd.notna(row.truth_change_se), f" ± {100 * row.truth_change_se:.1f}")
                     ),
                     "Seconds ratio": lambda row: number(row.seconds_ratio, 2),
                     "Runs ratio": lambda row: number(row.runs_ratio, 2),
@@ -135,8 +138,8 @@ def wave_table(waves: pd.DataFrame) -> Table:
             "Runs": lambda row: f"{row.runs:,}",
             "Failed": lambda row: row.failed or "",
             "NROY size": lambda row: percent(row.nroy),
-            "95% interval": lambda row: (
-                f"{percent(row.nroy_low)} to {percent(row.nroy_high)}" * (row.nroy_low < row.nroy_high)
+            "95% interval": lambda row: when(
+                row.nroy_low < row.nroy_high, f"{percent(row.nroy_low)} to {percent(row.nroy_high)}"
             ),
             "Truth kept": lambda row: share(row.truth_kept),
             "Seconds": lambda row: number(row.seconds, 2),

@@ -1,0 +1,144 @@
+"""NROY space seen along each pair of inputs: how much of it lies behind each cell, and how near a match comes there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hmstudy.analysis.descent import Descent
+from hmstudy.analysis.subject import Subject, pick
+from hmstudy.problem import Array, Input, require_count
+from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
+
+BINS = 12
+# An axis closes in on NROY space when that spans less than this share of the input's range.
+ZOOM_BELOW = 0.4
+# A cell with a point this good is not searched further.
+GOOD_ENOUGH = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Projections:
+    """Grids are keyed by a pair of names, and indexed by the first one's bin, then the second's."""
+
+    edges: dict[str, Array]
+    """Of the bins, in each input's own units."""
+    marginals: dict[str, Array]
+    """The share of NROY space in each bin, over what a uniform spread would put there."""
+    density: dict[tuple[str, str], Array]
+    """The share of the other inputs' space, behind each cell, that is not ruled out."""
+    least: dict[tuple[str, str], Array]
+    """The least implausibility found behind each cell, so an upper bound. Empty if no steps were allowed."""
+
+
+@one_thread
+def projections(
+    source: Any,
+    wave: int | None = None,
+    names: Sequence[str] | None = None,
+    *,
+    steps: int = 10,
+    seed: int | None = 0,
+) -> Projections:
+    """NROY space seen along every pair of `names`. `steps` is how far the search in each cell may go."""
+    require_count("steps", steps, 0)
+    subject, stream = Subject.of(source, wave), Seed.of(seed)
+    space, sample = subject.space, subject.some_points(stream)
+    names = space.names if names is None else [pick(space.names, name, "input") for name in names]
+    axes = {name: space.names.index(name) for name in names}
+    edges = {name: _edges(space.free[name], sample[:, axis]) for name, axis in axes.items()}
+    grid = _Grid(axes, {name: space.free[name].to_cube(edges[name]) for name in names})
+    shares = {name: np.diff(grid.edges[name]) / 2 for name in names}
+    weight, volume = 1 / max(len(sample), 1), subject.region.volume().value
+    density = {
+        (a, b): np.minimum(volume * weight * grid.counts(sample, a, b) / np.outer(shares[a], shares[b]), 1)
+        for a, b in grid.pairs
+    }
+    marginals = {name: weight * grid.counts(sample, name) / shares[name] for name in names}
+    return Projections(
+        edges, marginals, density, _least(subject, grid, sample, steps, stream) if grid.pairs and steps else {}
+    )
+
+
+def _edges(limits: Input, coordinates: Array) -> Array:
+    low, high = -1.0, 1.0
+    if len(coordinates) > 1 and 0 < np.ptp(coordinates) < 2 * ZOOM_BELOW:
+        margin = np.ptp(coordinates) / 5
+        low, high = max(coordinates.min() - margin, low), min(coordinates.max() + margin, high)
+    return bin_edges(limits, low, high)
+
+
+def bin_edges(limits: Input, low: float, high: float) -> Array:
+    """In the input's own units, for bins of equal width between two coordinates of the cube."""
+    edges = limits.from_cube(np.linspace(low, high, BINS + 1))
+    if not limits.integer:
+        return edges
+    # Bins hold whole numbers of integers, so that none is empty for want of a value.
+    return np.append(np.unique(edges) - 0.5, edges[-1] + 0.5)
+
+
+@dataclass(frozen=True)
+class _Grid:
+    axes: dict[str, int]
+    edges: dict[str, Array]
+    """In the cube."""
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return list(combinations(self.axes, 2))
+
+    def shape(self, *names: str) -> tuple[int, ...]:
+        return tuple(len(self.edges[name]) - 1 for name in names)
+
+    def cells(self, cube: Array, *names: str) -> tuple[Array, Array]:
+        """The rows that fall on the grid of these inputs, and the cell of each."""
+        on_grid, bins = np.ones(len(cube), bool), []
+        for name in names:
+            values, edges = cube[:, self.axes[name]], self.edges[name]
+            on_grid &= (values >= edges[0] - 1e-12) & (values <= edges[-1] + 1e-12)
+            bins.append(np.searchsorted(edges[1:-1], values))
+        return np.flatnonzero(on_grid), np.ravel_multi_index(tuple(bins), self.shape(*names))[on_grid]
+
+    def counts(self, cube: Array, *names: str) -> Array:
+        shape = self.shape(*names)
+        return np.bincount(self.cells(cube, *names)[1], minlength=np.prod(shape)).reshape(shape)
+
+    def lowest(self, cube: Array, scores: Array, pair: tuple[str, str]) -> Array:
+        """Infinite in a cell that has no point."""
+        (rows, cells), lowest = self.cells(cube, *pair), np.full(self.shape(*pair), np.inf)
+        np.minimum.at(lowest.reshape(-1), cells, scores[rows])
+        return lowest
+
+    def boxes(self, bins: tuple[Array, ...], pair: tuple[str, str], dimension: int) -> tuple[Array, Array]:
+        """The corners of the part of the cube behind each of these cells."""
+        low, high = np.full((len(bins[0]), dimension), -1.0), np.full((len(bins[0]), dimension), 1.0)
+        for name, index in zip(pair, bins, strict=True):
+            lower, upper = self.edges[name][index], self.edges[name][index + 1]
+            margin = 1e-6 * (upper - lower)
+            low[:, self.axes[name]], high[:, self.axes[name]] = lower + margin, upper - margin
+        return low, high
+
+
+def _least(subject: Subject, grid: _Grid, sample: Array, steps: int, seed: Seed) -> dict[tuple[str, str], Array]:
+    """Each cell that lacks a good point is searched from the nearest good point. What is found serves every pair."""
+    nroy, random = subject.region, subject.space.uniform(50 * steps, seed.child("search").rng())
+    if subject.stored is None:
+        cloud = np.vstack([sample, random])
+        scores = nroy.score(cloud)
+    else:
+        cloud = np.vstack([subject.space.to_cube(subject.stored), random])
+        scores = np.concatenate([subject.stored["implausibility"].to_numpy(float), nroy.score(random)])
+    descent = Descent(subject, cloud[:30], subject.targets)
+    for pair in grid.pairs:
+        low, high = grid.boxes(np.nonzero(grid.lowest(cloud, scores, pair) > GOOD_ENOUGH), pair, cloud.shape[1])
+        if len(low):
+            good = cloud[scores <= max(np.quantile(scores, 0.05, method="lower"), subject.rule.cutoff)]
+            shown = [grid.axes[name] for name in pair]
+            _, nearest = KDTree(good[:, shown]).query((low + high)[:, shown] / 2)
+            found = descent.run(good[nearest], low, high, steps)
+            cloud, scores = np.vstack([cloud, found]), np.concatenate([scores, nroy.score(found)])
+    return {pair: grid.lowest(cloud, scores, pair) for pair in grid.pairs}

@@ -1,0 +1,49 @@
+"""What is left of each input's range."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.analysis.subject import Subject
+from hmstudy.problem import Array, Input
+from hmstudy.seeds import Seed
+
+LIMITS = {"low": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "high": 1.0}
+
+
+def nroy_ranges(source: Any, wave: int | None = None, *, seed: int | None = 0) -> pd.DataFrame:
+    """By input, in its own units: `low`, `p05`, `median`, `p95` and `high` of a sample of NROY space.
+
+    `range_left` is the share of the input's range, on its own scale, from `low` to `high`. `constraint` is the
+    Kolmogorov distance of its values from uniform: 0 if nothing was learnt of this input alone, towards 1 if much was.
+    """
+    subject = Subject.of(source, wave)
+    space, cube = subject.space, subject.some_points(Seed.of(seed))
+    table = space.from_cube(cube)[space.names].quantile(list(LIMITS.values()), interpolation="nearest").T.astype(float)
+    table.columns = list(LIMITS)
+    # An integer stands for the whole cell round it.
+    cells = [_cell_limits(limits, cube[:, axis]) for axis, limits in enumerate(space.free.values())]
+    table["range_left"] = [(upper.max() - lower.min()) / 2 if len(cube) else 0.0 for lower, upper in cells]
+    table["constraint"] = [_distance_from_uniform(*cell) if len(cube) else np.nan for cell in cells]
+    return table.rename_axis("input")
+
+
+def _cell_limits(limits: Input, coordinates: Array) -> tuple[Array, Array]:
+    if not limits.integer:
+        return coordinates, coordinates
+    values = limits.from_cube(coordinates)
+    return limits.to_cube(values - 0.5), limits.to_cube(values + 0.5)
+
+
+def _distance_from_uniform(lower: Array, upper: Array) -> float:
+    steps = np.arange(len(lower) + 1) / len(lower)
+    return max(((np.sort(lower) + 1) / 2 - steps[:-1]).max(), (steps[1:] - (np.sort(upper) + 1) / 2).max())
+
+
+def most_constrained(source: Any, count: int) -> list[str]:
+    """In the problem's order. An input that keeps its whole range but is tied to another counts too."""
+    subject = Subject.of(source)
+    ties = pd.DataFrame(subject.some_points(Seed(0))).corr().abs() - np.eye(subject.space.dimension)
+    strength = (nroy_ranges(subject)["constraint"] + ties.max().fillna(0).to_numpy() / 2).fillna(0)
+    return list(strength.index[strength.rank(method="first", ascending=False) <= count])
