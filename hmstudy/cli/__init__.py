@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from hmstudy.cli import points, studies
+from hmstudy.cli import offline, points, studies
 from hmstudy.cli.console import say
 from hmstudy.errors import HmstudyError
 
@@ -46,9 +46,13 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(guarded)
 
 
+_register(offline.init)
 _register(studies.run)
 _register(studies.status)
 _register(studies.report)
 _register(studies.database)
+_register(offline.propose)
+_register(offline.add)
+_register(offline.undo)
 _register(points.screen)
 _register(points.size)

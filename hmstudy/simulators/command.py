@@ -81,7 +81,7 @@ class Command(Simulator):
         return Path(argument) not in own and os.path.isfile(folder / argument)  # noqa: PTH113  False for overlong text
 
     def check(self, inputs: Sequence[str]) -> None:
-        """Find a mistyped placeholder or program before any run is made."""
+        """Find a mistyped placeholder before any run is made."""
         known = [*inputs, *OWN_PLACEHOLDERS]
         for argument in self.arguments:
             if (found := re.fullmatch(r"(?:[-\w]+=)?\{([\w ]+)\}", argument)) and found[1] not in known:
@@ -93,8 +93,10 @@ class Command(Simulator):
         parts = (self.arguments, self.input_file, self.output_file, self.bundle.digest)
         return sha256(repr(parts).encode()).hexdigest()
 
-    def run(self, request: Request) -> Outcomes:
+    def prepare(self, request: Request) -> None:
         self.check(list(request.inputs))
+
+    def run(self, request: Request) -> Outcomes:
         return Outcomes.join([self._with_retries(one) for one in request.split(1)])
 
     def _with_retries(self, request: Request) -> Outcomes:

@@ -49,8 +49,14 @@ class Function(Simulator):
     def fingerprint(self) -> str:
         return self.function.fingerprint() if isinstance(self.function, Shipped) else ""
 
+    def _loaded(self) -> Callable[..., Any]:
+        return self.function.load() if isinstance(self.function, Shipped) else self.function
+
+    def prepare(self, request: Request) -> None:
+        self._loaded()
+
     def run(self, request: Request) -> Outcomes:
-        function = self.function.load() if isinstance(self.function, Shipped) else self.function
+        function = self._loaded()
         parameters = _parameters(function)
         required = [name for name, needed in parameters.items() if needed and name != "seed"]
         by_name = len(required) > 1 and set(required) <= set(request.inputs)

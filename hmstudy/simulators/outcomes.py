@@ -61,6 +61,10 @@ class Simulator(ABC):
     """Runs a call. `None` has it found by timing."""
 
     @abstractmethod
+    def prepare(self, request: Request) -> None:
+        """Load and check what all runs need. An error here is nobody's outcome, and stops the wave."""
+
+    @abstractmethod
     def run(self, request: Request) -> Outcomes:
         """Whatever goes wrong in a run is part of its outcome, never an exception."""
 

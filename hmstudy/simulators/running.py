@@ -1,8 +1,6 @@
 """Make the runs of a design, whatever the simulator, and hand each over as soon as it is safe to store."""
 
 from collections.abc import Iterator
-from functools import partial
-from time import perf_counter
 
 import numpy as np
 import pandas as pd
@@ -10,15 +8,14 @@ import pandas as pd
 from hmstudy.errors import HmstudyError, InputError
 from hmstudy.problem import Array, Problem
 from hmstudy.seeds import Seed
+from hmstudy.simulators.batching import in_batches
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.function import Function
-from hmstudy.simulators.outcomes import Outcomes, Request, Simulator, runs_table
+from hmstudy.simulators.outcomes import Request, Simulator, runs_table
 from hmstudy.workers import IN_PROCESS, Workers
 
 GIVE_UP_AFTER = 30
 """Design points. A simulator that fails on 80% of its space fails at all of them once in a thousand designs."""
-QUICK_SECONDS = 0.1
-SLOW_SECONDS = 2.0
 
 
 class SimulatorError(HmstudyError):
@@ -89,41 +86,10 @@ def _tables(problem: Problem, design: pd.DataFrame, seed: Seed, workers: Workers
         return
     request = Request(ids, seeds, {name: design[name].to_numpy() for name in problem.inputs}, problem.outputs)
     by_id = pd.Index(ids)
-    for outcomes in _outcomes(as_simulator(problem.simulator), request, workers):
+    for outcomes in in_batches(as_simulator(problem.simulator), request, workers):
         yield runs_table(
             design.iloc[by_id.get_indexer(outcomes.ids)], problem.outputs, outcomes.values, outcomes.errors
         )
-
-
-def _outcomes(simulator: Simulator, request: Request, workers: Workers) -> Iterator[Outcomes]:
-    size = simulator.batch_size
-    if size is None:
-        [(first, size)] = workers.as_completed(partial(_feel_the_way, simulator), [request], simulator.cpus)
-        yield first
-        request = request[len(first.ids) :]
-    if len(request):
-        yield from workers.as_completed(simulator.run, request.split(size), simulator.cpus)
-
-
-def _feel_the_way(simulator: Simulator, request: Request) -> tuple[Outcomes, int]:
-    """Run ever larger batches while size costs next to nothing. Returns those runs, and the size for the rest.
-
-    A cheap simulator ends here, in one task and the same batches every time. A slow one leaves after a call or two.
-    """
-    parts: list[Outcomes] = []
-    size, worthwhile = 1, QUICK_SECONDS
-    while True:
-        start = perf_counter()
-        parts.append(simulator.run(request[:size]))
-        seconds = perf_counter() - start
-        request = request[size:]
-        if size == 1:  # much of one run's time may be the call's own, which larger batches share
-            worthwhile = max(QUICK_SECONDS, 1.5 * seconds)
-        if not len(request) or seconds > min(worthwhile, SLOW_SECONDS):
-            return Outcomes.join(parts), max(1, int(size * worthwhile / max(seconds, worthwhile)))
-        if sum(len(part.ids) for part in parts) >= GIVE_UP_AFTER and all(all(part.errors) for part in parts):
-            return Outcomes.join(parts), size
-        size *= 16 if size > 1 and seconds < QUICK_SECONDS else 2
 
 
 def _always_fails(problem: Problem, runs: pd.DataFrame) -> str:

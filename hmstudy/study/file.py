@@ -207,6 +207,11 @@ def _check_settings(study: Study) -> None:
         for value in study.sweep[key]:
             with _naming(f"sweep.{key}"):
                 study.settings(study.branches[0], **{key: value})
+    if redraw := study.redraw:
+        for branch in set(redraw.branches or ()) - set(study.branches):
+            raise InputError(f"redraw.branches: {unknown('branch', branch, study.branches)}")
+        if max(redraw.waves or [0]) > study.waves:
+            raise InputError(f"redraw.waves: must be from 1 to {study.waves}, the study's waves")
     if "noise" in study.sweep and (not study.builtins or study.database):
         raise InputError(
             "sweep.noise: this scales the noise of built-in problems, so it needs problems and no database"

@@ -29,7 +29,7 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     switches: Collection[str] = (),
-    others: bool = False,
+    others: Collection[str] | None = (),
     max_rows: int = MAX_RUNS,
 ) -> pd.DataFrame:
     """The whole of `stream_table`."""
@@ -49,12 +49,12 @@ def stream_table(
     optional: Sequence[str] = (),
     *,
     switches: Collection[str] = (),
-    others: bool = True,
+    others: Collection[str] | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Blocks of rows, indexed by their row numbers in the file.
 
     Named columns come as floats, spelled as asked; `switches` may hold words such as on and off.
-    With `others`, the remaining columns come too, as they are.
+    Of the remaining columns, `others` (by default, all) come too, as they are.
     """
     empty = True
     try:
@@ -69,10 +69,12 @@ def stream_table(
         raise InputError(f"{path}: {error}") from None
 
 
-def _frame(block: Block, positions: dict[str, int], switches: Collection[str], others: bool) -> pd.DataFrame:
+def _frame(
+    block: Block, positions: dict[str, int], switches: Collection[str], others: Collection[str] | None
+) -> pd.DataFrame:
     named = {name: block.columns[position] for name, position in positions.items()}
     floats = to_floats(named, block.rows, block.separator, switches)
-    rest = set(range(len(block.names))) - set(positions.values()) if others else ()
+    rest = {at for at, name in enumerate(block.names) if others is None or name in others} - set(positions.values())
     columns = {position: floats[name] for name, position in positions.items()}
     columns |= {position: pd.arrays.ArrowExtensionArray(block.columns[position]) for position in rest}
     labels = dict(enumerate(block.names)) | {position: name for name, position in positions.items()}
@@ -80,7 +82,9 @@ def _frame(block: Block, positions: dict[str, int], switches: Collection[str], o
     return pd.DataFrame(dict(sorted(columns.items())), index=index).rename(columns=labels)
 
 
-def _blocks(path: Path, names: Sequence[str], optional: Sequence[str], others: bool) -> Iterator[Block]:
+def _blocks(
+    path: Path, names: Sequence[str], optional: Sequence[str], others: Collection[str] | None
+) -> Iterator[Block]:
     if not path.is_file():
         raise InputError("this is not a regular file" if path.exists() else "there is no such file")
     with path.open("rb") as file:
@@ -94,11 +98,15 @@ def _blocks(path: Path, names: Sequence[str], optional: Sequence[str], others: b
             yield from text_blocks(lines, [*names, *optional])
 
 
-def _parquet_blocks(path: Path, names: Sequence[str], optional: Sequence[str], others: bool) -> Iterator[Block]:
+def _parquet_blocks(
+    path: Path, names: Sequence[str], optional: Sequence[str], others: Collection[str] | None
+) -> Iterator[Block]:
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
         labels = file.schema_arrow.names
         positions = locate([tidy(label) for label in labels], names, optional)
-        labels = labels if others else [labels[position] for position in sorted(positions.values())]
+        labels = [
+            label for at, label in enumerate(labels) if others is None or label in others or at in positions.values()
+        ]
         done = 0
         for batch in file.iter_batches(BLOCK_CELLS // len(labels), columns=labels):
             rows = np.arange(done + 1, (done := done + len(batch)) + 1)
