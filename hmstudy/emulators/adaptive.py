@@ -1,20 +1,51 @@
-"""The default emulator (first version)."""
+"""The default emulator: a Gaussian process that chooses its own form and calibrates its own variance."""
+
 
 import numpy as np
 
-from hmstudy.emulators.basis import Basis
 from hmstudy.emulators.emulator import Emulator
-from hmstudy.emulators.kernel import Kernel
-from hmstudy.emulators.likelihood import maximise_likelihood
-from hmstudy.emulators.posterior import Posterior
 from hmstudy.emulators.request import Request
-from hmstudy.emulators.selection import select_terms
+from hmstudy.emulators.structure import Model, carry_over, condition, explore
 from hmstudy.emulators.training import Training
+from hmstudy.emulators.widening import Widening, local_widening, shortfall
+
+EXPLORING_RUNS = 360
+TUNING_RUNS = 1000
+FEWEST_REPLICATED_POINTS = 5
+
+
+def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
+    return runs if len(runs) <= most else runs[np.sort(rng.choice(len(runs), most, replace=False))]
+
+
+def _form(model: Model | Emulator) -> tuple:
+    return model.scale, model.ridges, model.posterior.basis, model.posterior.kernel
+
+
+def _choose(request: Request, runs: Training) -> Model:
+    rng, previous = request.seed.rng(), request.previous
+    few, many = _some(runs, EXPLORING_RUNS, rng), _some(runs, TUNING_RUNS, rng)
+    carried = carry_over(few, *_form(previous)) if previous else None
+    model = explore(few, request.target, carried)
+    if many is not few:
+        model = carry_over(many, *_form(model))
+        if previous:
+            model = min(model, carry_over(many, *_form(previous)), key=lambda each: each.loss)
+    return model if many is runs else condition(runs, *_form(model))
+
+
+def _widening(request: Request, model: Model) -> Widening:
+    posterior, (errors, sds) = model.posterior, model.errors
+    points = posterior.training.points
+    relevance = 1 / posterior.kernel.lengths
+    relevance = relevance / (relevance.max() + 1e-300) + 0.02 * (posterior.basis.orders(len(points)) > 0)
+    widening, factors = local_widening(points, posterior.training.values - errors * sds, errors, relevance)
+    return widening.times(shortfall(errors / np.sqrt(factors)))
 
 
 def fit_adaptive(request: Request) -> Emulator:
-    training, d = Training.of(request.cube, request.outputs), request.space.dimension
-    p = select_terms(Posterior(training, Basis(), Kernel.uncorrelated(d)))
-    p = maximise_likelihood(Posterior(training, p.basis, Kernel(np.full(d, float(d)), 0.05)))
-    p = maximise_likelihood(select_terms(p))
-    return Emulator.of(p, space=request.space, output=request.output, kind="adaptive")
+    runs = Training.of(request.cube, request.outputs)
+    model = _choose(request, runs)
+    widening = _widening(request, model)
+    parts = {"space": request.space, "output": request.output, "kind": "adaptive"}
+    return Emulator.of(model.posterior, scale=model.scale, ridges=model.ridges, widening=widening, **parts)

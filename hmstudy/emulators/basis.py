@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
 
@@ -36,6 +36,19 @@ class Basis:
         values = np.empty((len(self.terms), points.shape[1]))
         monomials(np.require(points, float, "CW"), self.factors, values)
         return values
+
+    def derivative(self, points: Array, weights: Array, axis: int) -> Array:
+        """Of weights . h(x), along one axis."""
+        powers = np.array([term.count(axis) for term in self.terms])
+        lowered = tuple(term[: term.index(axis)] + term[term.index(axis) + 1 :] for term in self.terms if axis in term)
+        return (weights * powers)[powers > 0] @ Basis(lowered)(points)
+
+    def independent(self, points: Array) -> "Basis":
+        """Without the terms that those before them already span at these points, and with runs to spare."""
+        values = self(points)[: max(points.shape[1] - 3, 1)].T
+        sizes = np.abs(np.diagonal(np.linalg.qr(values, mode="r")))
+        keep = sizes > 1e-6 * np.linalg.norm(values, axis=0)
+        return self if keep.sum() == len(self) else Basis(tuple(compress(self.terms, keep)))
 
     def orders(self, dimension: int) -> Array:
         """The highest power of each axis."""

@@ -32,7 +32,7 @@ class Emulator:
     training: Training
     basis: Basis
     kernel: Kernel
-    ridges: Ridges
+    ridges: Ridges = field(default_factory=Ridges)
     scale: Scale = field(default_factory=Scale)
     widening: Widening = field(default_factory=Widening)
     noise_model: "Emulator | None" = None
@@ -41,7 +41,6 @@ class Emulator:
 
     @classmethod
     def of(cls, posterior: Posterior, **parts: Any) -> "Emulator":
-        parts.setdefault("ridges", Ridges.none(parts["space"].dimension))
         emulator = cls(training=posterior.training, basis=posterior.basis, kernel=posterior.kernel, **parts)
         vars(emulator)["posterior"] = posterior
         return emulator
@@ -92,7 +91,11 @@ class Emulator:
         mean, own = self.posterior.moments(features)
         factor = self.widening(features, mean)
         noise = np.full(len(mean), self.posterior.nugget_variance)
-        return mean, own * factor, noise * (factor if self.noise_model is None else self.relative_noise(cube))
+        return (
+            mean,
+            own * (factor * self.widening.doubt),
+            noise * (factor if self.noise_model is None else self.relative_noise(cube)),
+        )
 
     def relative_noise(self, cube: Array) -> Array:
         assert self.noise_model is not None
@@ -113,7 +116,9 @@ class Emulator:
         def surfaces(cube: Array) -> Array:
             features = self.features(cube)
             mean = self.posterior.mean(features)
-            return self.scale.back(mean + np.sqrt(self.widening(features, mean)) * errors(features).T).T
+            return self.scale.back(
+                mean + np.sqrt(self.widening(features, mean) * self.widening.doubt) * errors(features).T
+            ).T
 
         return surfaces
 
@@ -128,7 +133,7 @@ class Emulator:
         active = self.basis.orders(len(self.kernel.lengths)) > 0
         if self.kind == "adaptive":
             active |= self.kernel.lengths < 1000 * self.kernel.lengths.min()
-        active[:dimension] |= (self.ridges.planes[:, :-1] != 0).any(axis=0)
+        active[:dimension] |= self.ridges.basis.orders(dimension) > 0
         return [name for name, used in zip(self.space.names, active[:dimension], strict=True) if used]
 
     def __repr__(self) -> str:

@@ -28,6 +28,6 @@ def fit_paper(request: Request) -> Emulator:
 def refit(like: Emulator, request: Request) -> Emulator:
     """Another emulator's terms and lengths on these runs (appendix D)."""
     training = Training.of(like.features(request.cube).T, like.scale.forward(request.outputs))
-    posterior = Posterior(training, like.basis, like.kernel)
+    posterior = Posterior(training, like.basis.independent(training.points), like.kernel)
     parts = {name: getattr(like, name) for name in ("space", "output", "kind", "ridges", "scale")}
     return Emulator.of(posterior, **parts)

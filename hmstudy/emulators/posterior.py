@@ -14,6 +14,7 @@ from hmstudy.problem import Array
 
 CACHE_BYTES = 400_000
 FOURIER_FEATURES = 256
+ROUNDING = 1e-13
 
 
 def blocks(count: int, size: int) -> Iterator[slice]:
@@ -58,7 +59,8 @@ class Posterior:
         self.alpha = self.whiten(self.residual[:, None], transposed=True)[:, 0]
         self.squares = float(self.residual @ self.residual) + training.replicate_scatter / self.kernel.nugget
         self.freedom = len(training) + training.replicates - len(basis)
-        self.scale = self.squares / max(self.freedom - 2, 1)
+        # An exact fit still has rounding error.
+        self.scale = self.squares / max(self.freedom - 2, 1) + (ROUNDING * np.abs(training.values - offset).max()) ** 2
 
     def with_basis(self, basis: Basis) -> "Posterior":
         """The same factorisation under another mean."""

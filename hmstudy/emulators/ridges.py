@@ -1,33 +1,57 @@
 """Kinks and changes of regime, as derived inputs that the mean and the kernel use like any other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from hmstudy.emulators.basis import Basis
 from hmstudy.problem import Array
+
+
+def ridge(u: Array, step: bool) -> Array:
+    return np.tanh(u) if step else np.abs(u)
 
 
 @dataclass(frozen=True, eq=False)
 class Ridges:
-    """Functions of u = weights . x + offset: tanh(u) for a step, |u| for a kink."""
+    """Functions of a polynomial u(x) whose zeros are the border: tanh(u) for a step, |u| for a kink."""
 
-    planes: Array
-    """A row for each ridge: its weights, then its offset."""
-    steps: Array
-
-    @classmethod
-    def none(cls, dimension: int) -> "Ridges":
-        return cls(np.empty((0, dimension + 1)), np.empty(0, bool))
+    factors: Array = field(default_factory=lambda: Basis().factors)
+    """The terms that the borders use, as `Basis.factors`."""
+    weights: Array = field(default_factory=lambda: np.empty((0, 1)))
+    """A row for each ridge, a column for each term."""
+    steps: Array = field(default_factory=lambda: np.empty(0, bool))
 
     def __len__(self) -> int:
         return len(self.steps)
 
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis.from_factors(self.factors)
+
+    def over(self, more: Basis) -> "Ridges":
+        """The same ridges, with room for more terms."""
+        basis = Basis(tuple(dict.fromkeys(self.basis.terms + more.terms)))
+        return Ridges(basis.factors, np.pad(self.weights, ((0, 0), (0, len(basis) - len(self.basis)))), self.steps)
+
+    def compact(self) -> "Ridges":
+        used = (self.weights != 0).any(axis=0)
+        used[0] = True
+        return Ridges(self.factors[used], self.weights[:, used], self.steps)
+
+    def plus(self, weights: Array, step: bool) -> "Ridges":
+        return replace(self, weights=np.vstack([self.weights, weights]), steps=np.append(self.steps, step))
+
     def labels(self) -> list[str]:
         return [f"{'step' if step else 'kink'}{number}" for number, step in enumerate(self.steps, 1)]
+
+    def arguments(self, points: Array) -> Array:
+        """u, with a row for each ridge."""
+        return self.weights @ self.basis(points)
 
     def extend(self, points: Array) -> Array:
         """The points' coordinates, then the ridges' values, a column for each point."""
         if not len(self):
             return points
-        u = self.planes[:, :-1] @ points + self.planes[:, -1:]
-        return np.vstack([points, *(np.tanh(row) if step else np.abs(row) for row, step in zip(u, self.steps))])
+        return np.vstack([points, *map(ridge, self.arguments(points), self.steps)])

@@ -24,6 +24,8 @@ class Widening:
     """
 
     factor: float = 1.0
+    doubt: float = 1.0
+    """A further factor on the emulator's own variance, and not on the noise."""
     places: Array = field(default_factory=lambda: np.empty((0, 0)))
     squares: Array = field(default_factory=lambda: np.empty(0))
     lengths: Array = field(default_factory=lambda: np.empty(0))
@@ -93,7 +95,7 @@ def local_widening(points: Array, mean: Array, errors: Array, relevance: Array) 
             continue
         with np.errstate(divide="ignore", over="ignore"):
             lengths = 1 / np.append(by_input * relevance / input_spread, by_output / output_spread)
-        candidate = Widening(1.0, np.ascontiguousarray(places[:, rows]), squares[rows], lengths)
+        candidate = Widening(1.0, 1.0, np.ascontiguousarray(places[:, rows]), squares[rows], lengths)
         predicted = np.asarray(candidate.without_own_run(points, mean))
         if (score := max(_log_score(squares, predicted * shrink) for shrink in (1, 0.7))) > best_score:
             best, factors, best_score = candidate, predicted, score

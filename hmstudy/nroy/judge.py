@@ -65,7 +65,10 @@ class Judge:
     def _settle(self, known: Bracket, cutoff: float) -> tuple[Array, Array]:
         """Which points surely pass, and which may."""
         emulator = self.emulator
-        least, most = emulator.noise_limits[0], known.variance * emulator.widening.limits[1] + emulator.noise_limits[1]
+        least, most = (
+            emulator.noise_limits[0],
+            known.variance * (emulator.widening.limits[1] * emulator.widening.doubt) + emulator.noise_limits[1],
+        )
         low, high = known.mean - known.error, known.mean + known.error
         if self.by_moments:
             corners = [emulator.scale.moments(mean, variance) for mean in (low, high) for variance in (least, most)]

@@ -91,8 +91,7 @@ def _island(screen: Screen, population: int, seed: Seed) -> Island:
         below = np.flatnonzero(scores < level)
         levels.append((level, ordered[0]))
         if (
-            (len(below) in (0, population)
-            and level > screen.cutoff)
+            (len(below) in (0, population) and level > screen.cutoff)
             or size < LEAST_SIZE
             or _stalled(levels, screen.cutoff)
         ):
