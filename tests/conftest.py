@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from toy_study import Toy
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +22,14 @@ def require(unavailable):
             unavailable(f"not installed: {', '.join(missing)}")
 
     return require_programs
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return Toy(tmp_path / "toy")
+
+
+@pytest.fixture
+def twin(tmp_path):
+    """A second copy of the toy study, to run undisturbed."""
+    return Toy(tmp_path / "twin")

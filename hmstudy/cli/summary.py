@@ -1,5 +1,7 @@
 """The table that `run` closes with and `status` prints."""
 
+from textwrap import shorten
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -53,7 +55,8 @@ def _percent(fraction: float | None, style: str) -> str:
 def _show_failures(status: Status, console: Console) -> None:
     lines = [f"{len(status.failed):,} of {status.planned:,} matches failed:"]
     for arm, slot, cause in status.causes[:FAILURES_SHOWN]:
-        lines.append(f"  {arm}, replicate {slot.replicate}, wave {slot.wave}: {cause.splitlines()[0][:500]}")
+        gist = shorten(cause.partition("Traceback")[0], 600, placeholder=" ...")
+        lines.append(f"  {arm}, replicate {slot.replicate}, wave {slot.wave}: {gist}")
     lines.append(
         "The report and results.failures give each cause in full. Running the study again retries them all; "
         f"--only {status.failed[0].replicate} retries one replicate."

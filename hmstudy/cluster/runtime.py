@@ -6,10 +6,11 @@ import secrets
 import signal
 import site
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,9 @@ def connected(cpus: int | None = None, address: str | None = None) -> Iterator[N
         yield
         return
     with ExitStack() as stack:
-        stack.enter_context(_sigterm_restored())
+        stack.callback(_on_sigterm, signal.getsignal(signal.SIGTERM))
+        # Ray relays its warnings, and what simulators print, to standard output, which belongs to tables.
+        stack.enter_context(redirect_stdout(sys.stderr))
         # Under `uv run`, Ray would upload the working directory and build a new environment for its workers.
         stack.enter_context(_constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         if address:
@@ -49,8 +52,9 @@ def connected(cpus: int | None = None, address: str | None = None) -> Iterator[N
 
 
 def _init(address: str, **options: Any) -> None:
-    # Workers' output would end up on standard output, which belongs to tables.
-    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    ray.init(address, logging_level=logging.ERROR, **options)
+    # Ray has made SIGTERM raise SystemExit, which suits us, and then put a C++ stack dump in front of that.
+    _on_sigterm(signal.getsignal(signal.SIGTERM))
 
 
 @contextmanager
@@ -138,12 +142,6 @@ def _constant(name: str, value: bool) -> Iterator[None]:
         setattr(ray_constants, name, before)
 
 
-@contextmanager
-def _sigterm_restored() -> Iterator[None]:
-    """Ray makes SIGTERM raise SystemExit, which suits us while it runs, and never puts the old handler back."""
-    before = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, before)
+def _on_sigterm(handler: Any) -> None:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

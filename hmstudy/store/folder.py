@@ -65,7 +65,7 @@ class Folder:
         return sorted(info.base_name for info in found if info.is_file and not info.base_name.startswith("."))
 
     def create(self) -> None:
-        with _explaining_write(str(self)):
+        with self._explaining_failure():
             self.files.create_dir(self.root)
 
     @contextmanager
@@ -91,7 +91,7 @@ class Folder:
         """A stream that takes the place of `name` once all of it is written."""
         unfinished = self._path(f".{name}.part")
         try:
-            with _explaining_write(self.locate(name)):
+            with self._explaining_failure():
                 with self.files.open_output_stream(unfinished, compression=None) as stream:
                     yield stream
                 if self.local:
@@ -117,14 +117,13 @@ class Folder:
         with suppress(FileNotFoundError):
             self.files.delete_dir(self.root)
 
-
-@contextmanager
-def _explaining_write(place: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
-        raise HmstudyError(
-            f"could not write {place}: {cause}. "
-            "What was stored before is intact; mend the cause and give the same command again."
-        ) from None
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else error
+            raise HmstudyError(
+                f"could not write to {self}: {cause}. "
+                "What was stored before is intact; mend the cause and give the same command again."
+            ) from None

@@ -15,7 +15,7 @@ from hmstudy.workers import Workers
 class Ran:
     """Simulator runs have finished."""
 
-    design: str
+    journal_name: str
     count: int
     packed: bytes
 

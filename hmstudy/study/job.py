@@ -39,7 +39,7 @@ class Job:
     sibling: bytes | None
     """Another branch's wave whose runs the next wave shares, or which it draws again."""
     journal: dict[str, pd.DataFrame]
-    """Runs that are finished already, by the name of their design."""
+    """Runs that are finished already, by their name in the journal."""
 
     def run(self, workers: Workers) -> Iterator[Event]:
         try:
@@ -77,7 +77,7 @@ class Job:
             if design.empty:
                 return None
             designed = perf_counter()
-            runs = yield from simulate_rest(history, design, step.design, self.journal, workers)
+            runs = yield from simulate_rest(history, design, step.journal_name(self.replicate), self.journal, workers)
             seconds = {"design": designed - started, "simulate": perf_counter() - designed}
         wave = analyse_wave(history, runs, workers)
         return self._scored(history.then(replace(wave, seconds=seconds | wave.seconds)), workers)
@@ -85,7 +85,7 @@ class Job:
     def _redrawn_wave(self, history: History, step: Step, original: Record, workers: Workers) -> Advance:
         assert self.arm.repairs
         redrawing = Redrawing(history, wave_from(history.next_wave, original), self.arm.repairs, self._score, workers)
-        wave, draws = yield from redrawing.run(self._count, step.design, self.journal)
+        wave, draws = yield from redrawing.run(self._count, step.journal_names(self.replicate), self.journal)
         history, record = self._scored(history.then(wave), workers)
         return history, record | {"redraws": draws}
 

@@ -21,6 +21,13 @@ class Step:
     wave: str
     redraws: str | None = None
     """The wave that this one draws again, and so must wait for."""
+    draws: int = 0
+
+    def journal_name(self, replicate: int, draw: int = 0) -> str:
+        return f"{replicate}.{self.design}.{draw}"
+
+    def journal_names(self, replicate: int) -> list[str]:
+        return [self.journal_name(replicate, draw) for draw in range(self.draws + 1)]
 
 
 def manifest_of(study: Study, replicates: int) -> Manifest:
@@ -86,14 +93,10 @@ def steps_of(arm: Arm, waves: int) -> list[Step]:
         if arm.repairs and arm.repairs["wave"] == wave:
             # The branch is part of the name, for its records say which branch they repair.
             redrawn = name_of(step.wave, str(sorted(arm.repairs.items())))
-            step = Step(redrawn, name_of(redrawn), redraws=step.wave)
+            step = Step(redrawn, name_of(redrawn), redraws=step.wave, draws=arm.repairs["draws"])
         steps.append(step)
         before = step.wave
     return steps
-
-
-def journal_name(replicate: int, design: str) -> str:
-    return f"{replicate}.{design}"
 
 
 def name_of(*parts: Any) -> str:

@@ -68,13 +68,13 @@ class Redrawing:
     workers: Workers
 
     def run(
-        self, count: int, name: str, journal: dict[str, pd.DataFrame]
+        self, count: int, names: list[str], journal: dict[str, pd.DataFrame]
     ) -> Generator[Ran, None, tuple[Wave, pa.Table]]:
         """The wave to carry on from, and a row for each draw."""
         runs, draws, trials = self.original.runs.drop(columns="held_back"), range(1, self.repairs["draws"] + 1), []
         if "design" in self.repairs["what"]:
             for draw, design in enumerate(self.workers.map(partial(_design, self.history, count), draws), 1):
-                made = yield from simulate_rest(self.history, design, f"{name}.{draw}", journal, self.workers, draw)
+                made = yield from simulate_rest(self.history, design, names[draw], journal, self.workers, draw)
                 trials.append(Trial("design", draw, made))
         if "fit" in self.repairs["what"]:
             trials += [Trial("fit", draw, runs) for draw in draws]

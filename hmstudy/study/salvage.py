@@ -6,7 +6,7 @@ from hmstudy.store.manifest import Manifest
 from hmstudy.store.records import KEYS
 from hmstudy.store.results import Results
 from hmstudy.store.tables import Tables
-from hmstudy.study.plan import journal_name, steps_of
+from hmstudy.study.plan import steps_of
 
 
 def salvage_runs(folder: Folder, manifest: Manifest) -> None:
@@ -16,6 +16,6 @@ def salvage_runs(folder: Folder, manifest: Manifest) -> None:
     for arm in manifest.arms:
         runs = results.table("runs", problem=arm.problem, condition=arm.condition, branch=arm.branch)
         for (replicate, wave), rows in runs.groupby(["replicate", "wave"]):
-            if (name := journal_name(replicate, steps_of(arm, wave)[-1].design)) not in journal.designs:
+            if (name := steps_of(arm, wave)[-1].journal_name(replicate)) not in journal.designs:
                 journal.add(name, pack_runs(rows.drop(columns=[*KEYS.names, "held_back"])))
     tables.clear()

@@ -7,7 +7,7 @@ from hmstudy.store.tables import Reached
 from hmstudy.study.events import Event, Progress, Ran, Stopped, Stored
 from hmstudy.study.file import Study
 from hmstudy.study.job import Job
-from hmstudy.study.plan import journal_name
+from hmstudy.study.plan import Step
 from hmstudy.study.stock import Stock
 from hmstudy.study.tree import Branch, Tree
 from hmstudy.workers import IN_PROCESS
@@ -46,14 +46,14 @@ class Schedule:
         tree, branch = self._running[job]
         left = tree.waves_left
         match event:
-            case Ran(design, count, packed):
-                self._journal.add(journal_name(tree.replicate, design), packed)
+            case Ran(name, count, packed):
+                self._journal.add(name, packed)
                 self._runs += count
                 self._progress("simulator runs", self._runs, None)
             case Stored(packed):
-                design = branch.todo[0].design
+                step = branch.todo[0]
                 tree.store(branch, packed)
-                self._discard_journal(tree.replicate, design)
+                self._discard_journal(tree.replicate, step)
                 self._tables.compact_if_due()
             case Stopped():
                 tree.stop(branch, event)
@@ -103,18 +103,15 @@ class Schedule:
         """After a failure for good, the user may have mended the simulator, so its failed runs are tried again."""
         again = self._stock.reached(tree.replicate, branch.arm) == Reached(branch.stored, "failed")
         found = {}
-        for name in self._journal_of(tree.replicate, branch.todo[0].design):
-            runs = self._journal.runs(name)
-            if len(runs := runs[runs["status"] == "ok"] if again else runs):
-                found[name.partition(".")[2]] = runs
+        for name in (name for step in branch.todo for name in step.journal_names(tree.replicate)):
+            if name in self._journal.designs:
+                runs = self._journal.runs(name)
+                if len(runs := runs[runs["status"] == "ok"] if again else runs):
+                    found[name] = runs
         return found
 
-    def _journal_of(self, replicate: int, design: str) -> list[str]:
-        """A wave that is drawn again has a design for each draw, named after its own."""
-        return [name for name in self._journal.designs if name.startswith(journal_name(replicate, design))]
-
-    def _discard_journal(self, replicate: int, design: str) -> None:
-        for name in self._journal_of(replicate, design):
+    def _discard_journal(self, replicate: int, step: Step) -> None:
+        for name in step.journal_names(replicate):
             self._journal.discard(name)
 
     def _discard_stale_journal(self) -> None:
@@ -122,7 +119,7 @@ class Schedule:
         for replicate in {int(name.partition(".")[0]) for name in self._journal.designs}:
             for problem in self._stock.steps:
                 for step in self._stock.stored(replicate, problem):
-                    self._discard_journal(replicate, step.design)
+                    self._discard_journal(replicate, step)
 
     def _count(self, waves: int) -> None:
         self.waves_left -= waves

@@ -1,0 +1,103 @@
+"""What needs a running Ray but does it no harm. One embedded runtime serves all of it."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import ray
+from toy_study import assert_same
+
+import hmstudy as hm
+from hmstudy.cluster import compute
+from hmstudy.cluster.runtime import connected
+from hmstudy.cluster.screening import screen_file
+from hmstudy.cluster.tasks import RayWorkers
+
+pytestmark = pytest.mark.xdist_group("ray")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def runtime():
+    environment = dict(os.environ)
+    with connected(cpus=2):
+        yield
+    assert not ray.is_initialized()
+    assert os.environ.get("HOME") == environment.get("HOME")
+
+
+def test_two_cpus_give_the_numbers_of_one_process_and_the_callers_ray_is_left_running(toy, twin):
+    keys = {"replicates": 2, "branches": ["regression", "gp1", "gp2", "adaptive"]}
+    keys["more"] = '[redraw]\nbranches = ["gp1"]\nwaves = [2]\ndraws = 2'
+    assert_same(toy.change(**keys).run(cpus=None), twin.change(**keys).run())
+    assert toy.calls == twin.calls
+    assert ray.is_initialized()
+    _, processes, homes, _ = zip(*toy.log, strict=True)
+    assert str(os.getpid()) not in processes
+    assert set(homes) == {str(Path.home())}
+
+
+def test_token_authentication_is_on():
+    from ray._raylet import AuthenticationMode, get_authentication_mode
+
+    assert ray.get(ray.remote(lambda: get_authentication_mode() == AuthenticationMode.TOKEN).remote())
+
+
+@pytest.mark.parametrize("output", ["screened.parquet", "screened.csv"])
+def test_points_screened_in_shards_get_the_verdicts_that_they_get_in_process(toy, tmp_path, monkeypatch, output):
+    history = toy.run().history()
+    count = 1_000_000 if output.endswith("parquet") else 400_000
+    points = history.problem.space.from_cube(np.random.default_rng(0).uniform(-1, 1, (count, 2)))
+    points.assign(id=np.arange(count)).to_parquet(tmp_path / "points.parquet")
+    monkeypatch.setattr(compute, "RAY_START_SECONDS", -1)
+    monkeypatch.setattr("hmstudy.tables.reading.BLOCK_CELLS", 300_000)
+    with compute.Compute() as on_ray:
+        kept, rows = screen_file(history, tmp_path / "points.parquet", tmp_path / output, on_ray)
+        assert "workers" in vars(on_ray)
+        volume = history.nroy.volume(points=5_000_000, workers=on_ray.workers)
+
+    screened = (pd.read_parquet if output.endswith("parquet") else pd.read_csv)(tmp_path / output)
+    assert np.array_equal(screened["id"], np.arange(count))
+    assert np.array_equal(screened["nroy"], history.nroy.contains(points))
+    assert np.allclose(screened["implausibility"], history.nroy.implausibility(points), rtol=1e-9)
+    assert (kept, rows) == (screened["nroy"].sum(), count)
+    assert volume == history.nroy.volume(points=5_000_000)
+
+
+def test_no_more_items_are_drawn_than_may_be_in_flight():
+    drawn = []
+    results = RayWorkers(lambda: 3).map(abs, (drawn.append(item) or -item for item in range(10**9)))
+    assert [next(results) for _ in range(5)] == [0, 1, 2, 3, 4]
+    assert len(drawn) == 4 + 3
+
+
+def test_a_task_that_raises_costs_none_of_the_others():
+    def divide(numerator, item):
+        time.sleep(0.05 * bool(item))
+        return numerator / item
+
+    seen = []
+    with pytest.raises(ZeroDivisionError):
+        seen.extend(RayWorkers(lambda: 2).as_completed(partial(divide, 6), [0, 1, 2, 3]))
+    assert sorted(seen) == [2, 3, 6]
+
+
+def test_a_run_that_asks_for_more_cpus_than_any_node_has_fails_at_once(toy):
+    with pytest.raises(hm.HmstudyError, match="asks for 3 CPUs, but the largest node has 2"):
+        toy.change(more="cpus = 3").run(cpus=None)
+
+
+def test_a_run_that_always_kills_its_worker_fails_only_its_replicate(toy, twin):
+    keys = {"replicates": 2, "waves": 1}
+    undisturbed = twin.change(**keys).run()
+    toy.change(**keys).tell("crash", undisturbed.table("runs", replicate=2)["run_seed"][0])
+    with pytest.warns(UserWarning, match="process died each time"):
+        assert toy.run(cpus=None).failures["replicate"].tolist() == [2]
+    assert len(toy.log) == 35
+
+    toy.tell("crash", None)
+    assert_same(toy.run(only=[2]), undisturbed)
+    assert toy.calls == twin.calls
