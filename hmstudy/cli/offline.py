@@ -151,6 +151,6 @@ def _renew_report(folder: "Folder", wanted: bool) -> None:
 
 @contextmanager
 def _notes_as_messages() -> Iterator[None]:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(action="always", category=UserWarning):
         warnings.showwarning = lambda message, *_, **__: say(str(message))
         yield

@@ -108,7 +108,7 @@ class Command(Simulator):
                 failure = f"{error} (logs in {folder})"
                 continue
             missing = [name for name in request.outputs if name not in found]
-            note = f"the program gave no {', '.join(missing[:10])} (logs in {folder})" if missing else ""
+            note = f"the program gave no number for {', '.join(missing[:10])} (logs in {folder})" if missing else ""
             return Outcomes(request.ids, np.array([[found.get(name, np.nan) for name in request.outputs]]), [note])
         return Outcomes.failure(request, failure)
 

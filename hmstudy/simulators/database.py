@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from hashlib import sha256
-from os import PathLike
 
-import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
 from hmstudy.problem import Problem
-from hmstudy.simulators.ensemble import read_ensemble
+from hmstudy.simulators.ensemble import Source, read_ensemble
 
 MAX_ROWS = 5_000_000
 
@@ -20,7 +18,7 @@ class Database:
     `columns` maps the problem's names to the table's, where they differ.
     """
 
-    def __init__(self, source: str | PathLike[str] | pd.DataFrame, columns: Mapping[str, str] | None = None) -> None:
+    def __init__(self, source: Source, columns: Mapping[str, str] | None = None) -> None:
         self.source = source
         self.columns = dict(columns or {})
         # Pickled with the object, so that workers need not see the file.
@@ -54,4 +52,4 @@ class Database:
         return rows.reindex(labels)[problem.outputs]
 
     def fingerprint(self, problem: Problem) -> str:
-        return sha256(np.ascontiguousarray(self.rows(problem).to_numpy(float))).hexdigest()
+        return sha256(self.rows(problem).to_numpy(float).tobytes()).hexdigest()

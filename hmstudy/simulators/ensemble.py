@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from hmstudy.simulators.repeats import seen_before
 from hmstudy.tables import read_table
 from hmstudy.tables.header import locate, tidy
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 ROUNDING = 1e-6
 FAR_OUTSIDE = 2.0

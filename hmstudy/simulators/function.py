@@ -148,7 +148,7 @@ def _reordered(request: Request, table: Any) -> bool:
 def _aligned(name: str, column: Any, count: int) -> Array:
     """One float a run, in the order asked for. A pandas result is put back in the order of its index."""
     if isinstance(column, pd.Series):
-        if not column.index.is_monotonic_increasing:
+        if count > 1 and not column.index.equals(pd.RangeIndex(count)):
             if set(column.index) != set(range(count)):
                 raise InputError(f"the index of output {name!r} is not that of the inputs")
             column = column.sort_index()

@@ -78,7 +78,7 @@ def runs_table(design: pd.DataFrame, outputs: Sequence[str], values: Array, erro
     finite = np.isfinite(values)
     failures = list(errors) or [""] * len(design)
     for row in np.flatnonzero(~finite.all(axis=1)):
-        lacking = [f"{outputs[column]} is {values[row, column]}" for column in np.flatnonzero(~finite[row])]
+        lacking = [f"{outputs[column]} is {values[row, column]}" for column in np.flatnonzero(~finite[row]).tolist()]
         more = f" and {len(lacking) - NAMES_SHOWN} more" * (len(lacking) > NAMES_SHOWN)
         failures[row] = failures[row] or f"no finite value: {', '.join(lacking[:NAMES_SHOWN])}{more}"
     columns = {name: column.to_numpy() for name, column in design.items()}

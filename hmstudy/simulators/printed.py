@@ -15,7 +15,8 @@ from hmstudy.tables import read_table
 from hmstudy.tables.decoding import open_text
 from hmstudy.tables.numbers import to_floats
 
-ASSIGNMENT = r"""(?<![\w.])["']?{}["']?[ \t]*[=:][ \t]*(\S*[^\s,;}}])"""
+# A second number is taken in with the first, so that a series is refused and not cut short.
+ASSIGNMENT = r"""(?<![\w.])["']?{}["']?[ \t]*[=:][ \t]*((?:[^\s,;}}]|,(?=\d))+(?:,?[ \t]+[-+.]?\d\S*)?)"""
 LINE_OF_TWO = r"^[ \t]*{}[ \t,;]+(\S+)[ \t]*$"
 
 
@@ -25,12 +26,18 @@ def read_outputs(path: Path, names: Sequence[str]) -> dict[str, float]:
         raise InputError(f"the program wrote no {path.name}")
     with open_text(path) as file:
         text = file.read()
-    cells = _from_json(text, names) or _from_pairs(text, names, ASSIGNMENT)
-    if not cells and len(names) == 1 and len(text.split()) == 1 and "," not in text:
-        cells = {names[0]: text}
-    if not cells:
-        return _from_table(path, names) or _floats(_from_pairs(text, names, LINE_OF_TWO), path, names)
-    return _floats(cells, path, names)
+    found = (
+        _numbers(_from_json(text, names) or _from_pairs(text, names, ASSIGNMENT))
+        or _from_table(path, names)
+        or _numbers(_from_pairs(text, names, LINE_OF_TWO))
+        or _numbers({names[0]: text} if len(names) == 1 and text.strip() and "," not in text else {})
+    )
+    if not found:
+        raise InputError(
+            f"{path.name} has no number for {', '.join(names[:10])}; it ends {text.strip()[-80:]!r}. "
+            f"Write JSON, lines like '{names[0]} = 1.5', or a table of one row"
+        )
+    return found
 
 
 def _from_json(text: str, names: Sequence[str]) -> dict[str, str]:
@@ -63,14 +70,11 @@ def _from_table(path: Path, names: Sequence[str]) -> dict[str, float]:
     return table.iloc[0].to_dict()
 
 
-def _floats(cells: dict[str, str], path: Path, names: Sequence[str]) -> dict[str, float]:
-    if not cells:
-        wanted = ", ".join(names[:10])
-        raise InputError(
-            f"{path.name} has no {wanted}; write JSON, lines like '{names[0]} = 1.5', or a table of one row"
-        )
-    columns = {name: pa.chunked_array([[cell.strip()]]) for name, cell in cells.items()}
-    try:
-        return {name: values[0] for name, values in to_floats(columns, np.ones(1, int), "", ()).items()}
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
+def _numbers(cells: dict[str, str]) -> dict[str, float]:
+    """Of those cells that hold one."""
+    numbers = {}
+    for name, cell in cells.items():
+        with suppress(InputError):
+            # No program groups thousands, so a comma is read as it would be between semicolons.
+            numbers[name] = to_floats({name: pa.chunked_array([[cell.strip()]])}, np.ones(1), ";", ())[name][0]
+    return numbers

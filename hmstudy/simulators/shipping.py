@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from importlib.util import module_from_spec, spec_from_file_location
@@ -202,7 +202,9 @@ def find_function(reference: str, folder: Path, files: Iterable[Path] = ()) -> S
 
 
 def _function_in(module: ModuleType, name: str, place: str) -> Callable[..., Any]:
-    function = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    function: Any = module
+    for part in name.split("."):
+        function = getattr(function, part, None)
     if not callable(function):
         known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         close = get_close_matches(name, known, n=5, cutoff=0)

@@ -78,5 +78,5 @@ def first_mistake(error: ValidationError) -> str:
         cause = f"must be a table of keys and values, not {mistake['input']!r}"
     else:
         wanted = re.sub(r"^\w+ should|(?<=integer|.number), .*| after validation.*|valid ", "", mistake["msg"])
-        cause = f"must{wanted}, not {mistake['input']!r}"
+        cause = f"must{wanted.replace('a integer', 'a whole number')}, not {mistake['input']!r}"
     return f"{key}: {cause}" if key else cause

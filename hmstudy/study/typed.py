@@ -16,8 +16,11 @@ OUTSIDE_QUOTES = (
     (VALUE_START + r"(\d+)\.(?!\d)", r"\1\2.0"),
     (VALUE_START + r"(\d+(?:\.\d+)?)[dD](?=[-+]?\d)", r"\1\2e"),
     (r"(?i)(=\s*[-+]?)(true|false|inf)(?:inity)?\b", lambda found: found[0][: found.end(2) - found.start()].lower()),
-    (r"^(\s*)([^\s=\[{][^={]*[^\s=]|[^\s=\[{])(\s*=)", r'\1"\2"\3'),  # a name with spaces or accents
-    (r"(=\s*)(?!(?:true|false|inf|nan)\b)([^\W\d][\w./:\\-]*)(?=\s*(?:[,}]|$))", r"\1'\2'"),  # text without quotes
+    (r"(^\s*|[{,]\s*)([^\s=\[{,][^={,]*?)(\s*=)", r'\1"\2"\3'),  # a name with spaces or accents
+    (
+        r"((?:=\s*\[|[=,])\s*)(?!(?:true|false|inf|nan)\b)([^\W\d][\w./:\\-]*)(?=\s*(?:[,}\]]|$))",
+        r"\1'\2'",
+    ),  # bare text
 )
 HINTS = (
     (r"=\s*(#.*)?$", "The value is missing"),
@@ -47,8 +50,7 @@ def _mend(line: str) -> str:
             parts[index] = re.sub(r"\\+", r"\\\\", part) if part[0] == '"' else part
         else:
             for pattern, replacement in OUTSIDE_QUOTES:
-                if index == 0 or not pattern.startswith("^"):
-                    parts[index] = re.sub(pattern, replacement, parts[index])
+                parts[index] = re.sub(pattern, replacement, parts[index])
     return "".join(parts)
 
 

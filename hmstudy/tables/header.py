@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from unicodedata import normalize
@@ -29,9 +29,13 @@ def tidy(name: str) -> str:
     return re.sub(r"^'(?=[=+\-@])", "", normalize("NFC", name).strip())
 
 
+def csv_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    lines = (" ".join(line.split()) for line in lines) if separator == " " else lines
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
 def split(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == " " else line.rstrip("\n")
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return next(csv_rows([line], separator))
 
 
 def find_header(lines: Sequence[str], names: Sequence[str]) -> Header:
@@ -76,8 +80,8 @@ def locate(cells: Sequence[str], required: Sequence[str], optional: Sequence[str
         wanted = tidy(name)
         # `R` does not stand in for `r` when both are wanted.
         free = [cell for cell in alike.get(name_key(wanted), []) if cell == wanted or cell not in exact]
-        if (cell := find_column(free, wanted)) is not None:
-            positions[name] = cells.index(str(cell))
+        if (found := find_column(free, wanted)) is not None:
+            positions[name] = cells.index(str(found))
     if missing := [name for name in required if name not in positions]:
         raise InputError(_missing_message(missing, [cell for cell in cells if cell], exact))
     return positions

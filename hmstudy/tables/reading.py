@@ -117,7 +117,7 @@ def _sheet_lines(path: Path, names: Sequence[str]) -> list[str]:
     """The sheet that has the names, as tab-separated lines."""
     _check_size(path, MAX_WORKBOOK_BYTES)
     with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
     sheets = {
         title: ["\t".join(map(_quoted, row)) + "\n" for row in book.get_sheet_by_name(title).to_python(False)]
         for title in book.sheet_names

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from hmstudy.errors import InputError
 from hmstudy.problem import Array
-from hmstudy.tables.header import SEARCHED_LINES, Header, find_header, split
+from hmstudy.tables.header import SEARCHED_LINES, Header, csv_rows, find_header, split
 
 BLOCK_CELLS = 1_000_000
 BLANK = ' \t\r\n\xa0\x1a,;|"'
@@ -67,7 +67,7 @@ def _refuse_totals(last: Line, header: Header) -> None:
 
 def _cells(block: list[Line], title: str, header: Header) -> list[pa.ChunkedArray]:
     wanted = len(header.cells)
-    width = len(split(block[0][1], header.separator))
+    width = len(next(csv_rows((text for _, text in block), header.separator)))
     width = width if abs(width - wanted) == 1 else wanted
     columns, ragged = _parse(block, header.separator, width)
     if not ragged and (fitted := _fit_to_header(columns, header)):

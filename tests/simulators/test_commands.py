@@ -1,0 +1,156 @@
+import json
+import os
+import pickle
+import select
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import hmstudy as hm
+from hmstudy.seeds import Seed
+from hmstudy.simulators.printed import read_outputs
+from hmstudy.simulators.running import simulate
+
+INPUTS = {"a": hm.Input(0, 1), "n": hm.Input(1, 9, integer=True)}
+DESIGN = pd.DataFrame({"run": [1, 2, 3], "a": [0.1 + 0.2, 0.9, 1e-7], "n": [1, 2, 3]})
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def runs_of(command):
+    problem = hm.Problem(INPUTS, {"y": hm.Target(1, 0.1)}, command)
+    return pd.concat(simulate(problem, DESIGN, Seed(1)), ignore_index=True)
+
+
+def script(text, *arguments, **options):
+    return hm.Command(["sh", "-c", text, "sh", *arguments], **options)
+
+
+def test_arguments_arrive_in_full_with_no_shell_and_logs_are_kept(tmp_path):
+    runs = runs_of(script('echo y=$1; echo "$2" >&2', "{a}", "{n} {run} {seed} $HOME; {x}"))
+    assert runs["y"].equals(DESIGN["a"])
+    folders = sorted((tmp_path / "runs").iterdir())
+    assert len(folders) == 3
+    assert (folders[1] / "stderr.txt").read_text() == f"2 2 {runs['run_seed'][1]} $HOME; {{x}}\n"
+    assert json.loads((folders[1] / "inputs.json").read_text()) == {"a": 0.9, "n": 2}
+
+
+@pytest.mark.parametrize("name", ["in.json", "in.csv", "in.txt"])
+def test_inputs_go_by_file_and_outputs_come_by_file(tmp_path, name):
+    (tmp_path / "out").write_text("y = -1, from a trial by hand")
+    command = script(f'sed s/a/y/ {name} > "$1"', "out", input_file=name, output_file="out")
+    assert runs_of(command)["y"].equals(DESIGN["a"])
+
+
+def test_a_program_its_template_and_its_files_run_where_their_folder_is_not(tmp_path):
+    base = tmp_path / "study"
+    (base / "data").mkdir(parents=True)
+    (base / "data" / "offset").write_text("10")
+    (base / "deck.in").write_text("{n} * 2")
+    (base / "model").write_text("#!/bin/sh\necho $(($(cat deck) + $(cat data/offset)))")
+    (base / "model").chmod(0o755)
+    options = {"template": "deck.in", "input_file": "deck", "files": ["data"], "folder": tmp_path / "runs"}
+    pickled = pickle.dumps(hm.Command(["./model"], base=base, **options))
+    shutil.rmtree(base)
+    assert list(runs_of(pickle.loads(pickled))["y"]) == [12, 14, 16]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        ("echo y=1; echo diverged >&2; exit 3", "exit status 3: diverged"),
+        ("kill -s SEGV $$", "killed by signal 11"),
+        ("echo done; exit", "stdout.txt has no number for y"),
+        ("echo 'y = *****'; exit", "it ends 'y = *****'"),
+        ("echo y = NaN; exit", "y is nan"),
+    ],
+)
+def test_one_failure_leaves_the_other_runs(trouble, cause):
+    runs = runs_of(script(f"if [ $1 = 2 ]; then {trouble}; fi; echo y=$1", "{n}"))
+    assert list(runs["status"]) == ["ok", "failed", "ok"]
+    assert cause in runs["failure"][1]
+
+
+def test_a_retry_has_a_fresh_folder(tmp_path):
+    flaky = "[ -e out ] && exit 1; echo y=$1 > out; [ -e ../tried$1 ] || { touch ../tried$1; exit 1; }"
+    assert list(runs_of(script(flaky, "{n}", output_file="out", retries=1))["y"]) == [1, 2, 3]
+    assert len(list(tmp_path.glob("runs/run*"))) == 6
+
+
+@pytest.fixture
+def fifo(tmp_path):
+    """Reads as ended only when every process that had it open is gone."""
+    os.mkfifo(tmp_path / "fifo")
+    with os.fdopen(os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        yield lambda: file.read(100) if select.select([file], [], [], 60)[0] else None
+
+
+HANGS = "trap '' TERM; exec 3> ../../fifo; sleep 600 & echo started >&3; "
+
+
+def test_a_time_limit_ends_the_whole_process_group(fifo, monkeypatch):
+    monkeypatch.setattr("hmstudy.simulators.process.GRACE_SECONDS", 0.1)
+    runs = runs_of(script(f"if [ $1 = 2 ]; then {HANGS} wait; fi; echo y=$1", "{n}", timeout=1))
+    assert list(runs["status"]) == ["ok", "failed", "ok"]
+    assert "timed out after 1 s" in runs["failure"][1]
+    assert (fifo(), fifo()) == (b"started\n", b"")
+
+
+def test_a_run_dies_with_a_worker_that_is_killed_outright(fifo, tmp_path):
+    (tmp_path / "runs" / "1").mkdir(parents=True)
+    program = (
+        "import pathlib; from hmstudy.simulators.process import run_process\n"
+        f"run_process(['sh', '-c', {HANGS + 'wait'!r}], pathlib.Path('runs/1'), None)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program]) as worker:
+        started = fifo()
+        worker.kill()
+    assert (started, fifo()) == (b"started\n", b"")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: hm.Command("./model {a}"), "list of arguments"),
+        (lambda: hm.Command(["model"], output_file="../out"), "inside the run's own folder"),
+        (lambda: hm.Command(["model"], files=["absent"]), "absent must exist"),
+        (lambda: runs_of(hm.Command(["echo", "--a={aa}"])), r"Did you mean \{a\}"),
+        (lambda: runs_of(hm.Command(["./absent"])), "cannot start './absent'"),
+    ],
+)
+def test_a_mistake_in_a_command_is_named(make, message):
+    with pytest.raises(hm.HmstudyError, match=message):
+        make()
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        '{"y": 1.5, "dy": [-0.002], "log": {"y": 7}}',
+        'starting, y = 0\n{"y": 1.5, "dy": -2e-3}\n',
+        "step 1: y=9, dy=9\nstep 2: y=1.5, dy=-2e-3\n",
+        "y=1.5,dy=-2e-3",
+        " Y =   1.5000 m\r\n DY:  -2.0D-03\r\n",
+        "y = 1,5\ndy = -0,002",
+        "model 2.1\nrun,y,dy\n7,1.5,-0.002\n",
+        "  y     dy\n1.5 -0.002\n",
+        "y 1.5\ndy -0.002\n",
+        "name,value\ny,1.5\ndy,-0.002\n",
+    ],
+)
+def test_outputs_are_read_as_programs_print_them(tmp_path, printed):
+    (tmp_path / "out").write_text(printed)
+    assert read_outputs(tmp_path / "out", ["y", "dy"]) == {"y": 1.5, "dy": -0.002}
+
+
+@pytest.mark.parametrize("printed", ["t,y\n1,2\n2,3\n", '{"y": [1, 2]}', "y = 1 2 3", "y = 1, 2, 3"])
+def test_a_series_is_not_taken_for_one_value(tmp_path, printed):
+    (tmp_path / "out").write_text(printed)
+    with pytest.raises(hm.InputError):
+        read_outputs(tmp_path / "out", ["y"])
