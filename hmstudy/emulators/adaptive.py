@@ -1,13 +1,11 @@
 """The default emulator: a Gaussian process that chooses its own form and calibrates its own variance."""
 
-
 import numpy as np
 
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.emulators.request import Request
 from hmstudy.emulators.structure import Model, carry_over, condition, explore
 from hmstudy.emulators.training import Training
-from hmstudy.emulators.widening import Widening, local_widening, shortfall
 
 EXPLORING_RUNS = 360
 TUNING_RUNS = 1000
@@ -30,22 +28,13 @@ def _choose(request: Request, runs: Training) -> Model:
     if many is not few:
         model = carry_over(many, *_form(model))
         if previous:
-            model = min(model, carry_over(many, *_form(previous)), key=lambda each: each.loss)
+            model = min(model, carry_over(many, *_form(previous)), key=lambda each: each.calibrated_loss)
     return model if many is runs else condition(runs, *_form(model))
-
-
-def _widening(request: Request, model: Model) -> Widening:
-    posterior, (errors, sds) = model.posterior, model.errors
-    points = posterior.training.points
-    relevance = 1 / posterior.kernel.lengths
-    relevance = relevance / (relevance.max() + 1e-300) + 0.02 * (posterior.basis.orders(len(points)) > 0)
-    widening, factors = local_widening(points, posterior.training.values - errors * sds, errors, relevance)
-    return widening.times(shortfall(errors / np.sqrt(factors)))
 
 
 def fit_adaptive(request: Request) -> Emulator:
     runs = Training.of(request.cube, request.outputs)
     model = _choose(request, runs)
-    widening = _widening(request, model)
+    widening = model.calibration[0]
     parts = {"space": request.space, "output": request.output, "kind": "adaptive"}
     return Emulator.of(model.posterior, scale=model.scale, ridges=model.ridges, widening=widening, **parts)

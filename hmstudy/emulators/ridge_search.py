@@ -1,195 +1,107 @@
-"""Find the borders across which an output kinks or changes regime."""
+"""Propose one more ridge for an emulator, from where its present fit is steepest, most bent or most wrong."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
-from scipy.linalg import lapack
 
-from hmstudy.emulators.basis import Basis
-from hmstudy.emulators.posterior import Posterior, column_squares
+from hmstudy.emulators.basis import Basis, Term
+from hmstudy.emulators.borders import STEEPNESS, Borders, relevant_axes, with_room
+from hmstudy.emulators.posterior import Posterior
 from hmstudy.emulators.ridges import Ridges, ridge
 from hmstudy.emulators.stepwise import Forward
 from hmstudy.problem import Array
 
-MOST_AXES = 7
-STARTS = 2
-# A step is sharpened in stages, since a sharp one has no slope to follow.
-STEEPNESS = (6.0, 20.0, 2000.0)
+STARTS = 3
 FEWEST_ON_A_SIDE = 5
-ENTRY_PRICE = 10.0
-
-
-def _solve_normal(columns: Array, right: Array, damping: float = 1e-11) -> Array:
-    gram = columns.T @ columns
-    gram[np.diag_indices_from(gram)] += damping * np.diagonal(gram) + 1e-15 * np.trace(gram) + 1e-200
-    return lapack.dposv(gram, right)[1]
+PROBES, BEST_PROBES, PROBE_STEP = 120, 12, 0.15
+GENTLE, GENTLE_DEGREE = 0.6, 5
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
-    weights: Array
-    features: Array
-    h: Array
-    beta: Array
-    residual: Array
-    squares: float
+class Proposal:
+    evidence: float
+    """The likelihood-ratio statistic, less what the new parameters would gain by chance."""
+    ridges: Ridges
+    basis: Basis
 
 
-class _Borders:
-    """Generalised least squares over the borders' weights, with the terms' coefficients projected out (Kaufman 1975).
+class _Search:
+    def __init__(self, posterior: Posterior, ridges: Ridges) -> None:
+        self.posterior, self.new_axis = posterior, len(posterior.training.points)
+        self.points = posterior.training.points[: self.new_axis - len(ridges)]
+        self.axes = relevant_axes(posterior, ridges, len(self.points))
+        self.ridges = with_room(ridges, self.axes)
+        self.terms = self.ridges.basis(self.points)
+        self.unit = dict(zip(self.ridges.basis.terms, np.eye(len(self.terms)), strict=True))
+        self.linear = np.array([self.unit[(axis,)] for axis in self.axes])
+        self.probes = self.points[:, :: -(-self.points.shape[1] // PROBES)]
+        self.gradients, self.hessians = self._differences(ridges)
 
-    The posterior's kernel only weights the runs, and is held as it is.
-    """
+    def _differences(self, ridges: Ridges) -> tuple[Array, Array]:
+        """Of the present mean at the probes, along the relevant axes."""
+        steps = PROBE_STEP * np.eye(len(self.points))[self.axes]
+        pairs = steps[:, None] + steps
+        shifts = np.vstack([np.zeros(len(self.points)), steps, *pairs])
+        moved = (self.probes[:, :, None] * (1 - PROBE_STEP) + (shifts - steps.mean(axis=0)).T[:, None]).reshape(
+            len(self.points), -1
+        )
+        values = self.posterior.mean(ridges.extend(moved)).reshape(self.probes.shape[1], -1)
+        gradients = values[:, 1 : len(steps) + 1] - values[:, :1]
+        second = values[:, len(steps) + 1 :].reshape(-1, len(steps), len(steps)) - values[:, :1, None]
+        return gradients, second - gradients[:, None] - gradients[:, :, None]
 
-    def __init__(
-        self, posterior: Posterior, basis: Basis, ridges: Ridges, points: Array, first_movable: int = 0
-    ) -> None:
-        self.posterior, self.basis, self.steps = posterior, basis, ridges.steps
-        self.points = points
-        self.movable = np.zeros(ridges.weights.shape, bool)
-        self.movable[first_movable:] = True
-        self.terms = ridges.basis(self.points)
-        self.values = posterior.whiten(posterior.training.values[:, None] - posterior.beta[0])[:, 0]
+    def _planes_through_probes(self, normals: Array, strengths: Array) -> Array:
+        best = np.argsort(-strengths)[:BEST_PROBES]
+        normals = normals[best] / (np.linalg.norm(normals[best], axis=1, keepdims=True) + 1e-300)
+        return normals @ self.linear - np.outer((normals * self.probes[self.axes].T[best]).sum(axis=1), self.unit[()])
 
-    def fit(self, weights: Array, steepness: float) -> _Fit:
-        norms = np.linalg.norm(weights[:, 1:], axis=1) + 1e-300
-        limits = np.where(self.movable.any(axis=1), steepness, np.inf)
-        weights = weights * (np.where(self.steps, np.minimum(norms, limits), 1) / norms)[:, None]
-        features = np.vstack([self.points, *map(ridge, weights @ self.terms, self.steps)])
-        h = self.posterior.whiten(self.basis(features).T)
-        beta = _solve_normal(h, h.T @ self.values)
-        residual = self.values - h @ beta
-        return _Fit(weights, features, h, beta, residual, float(residual @ residual) + 1e-300)
+    def _starts(self, step: bool) -> Array:
+        """Across each input, diagonal of two and product of two; and across the steepest slopes or sharpest bends."""
+        shapes = [*self.linear, *(self.unit[pair] for pair in combinations_with_replacement(self.axes, 2))]
+        shapes += [(a + sign * b) / np.sqrt(2) for a, b in combinations(self.linear, 2) for sign in (1, -1)]
+        offsets = -np.quantile(shapes @ self.terms, np.linspace(0.15, 0.85, 5), axis=1)
+        regular = np.tile(shapes, (len(offsets), 1)) + np.outer(offsets.ravel(), self.unit[()])
+        if step:
+            excess = self.gradients - np.median(self.gradients, axis=0)
+            return STEEPNESS[0] * np.vstack([regular, self._planes_through_probes(excess, (excess**2).sum(axis=1))])
+        bends, directions = np.linalg.eigh(self.hessians - np.median(self.hessians, axis=0))
+        normals = directions[np.arange(len(bends)), :, np.abs(bends).argmax(axis=1)]
+        return np.vstack([regular, self._planes_through_probes(normals, np.abs(bends).max(axis=1))])
 
-    def jacobian(self, fit: _Fit, entries: Array) -> Array:
-        slopes = []
-        for number in np.flatnonzero(entries.any(axis=1)):
-            axis = len(self.points) + number
-            by_u = 1 - fit.features[axis] ** 2 if self.steps[number] else np.sign(fit.weights[number] @ self.terms)
-            slopes.append(self.terms[entries[number]] * (by_u * self.basis.derivative(fit.features, fit.beta, axis)))
-        jacobian = self.posterior.whiten(np.vstack(slopes).T)
-        return jacobian - fit.h @ _solve_normal(fit.h, fit.h.T @ jacobian)
+    def _propose(self, starts: Array, step: bool, new_terms: list[Term], stages: tuple[float, ...]) -> Proposal:
+        posterior = self.posterior
+        basis = Basis(tuple(dict.fromkeys([*posterior.basis.terms, *new_terms])))
+        trials = [self.ridges.plus(start, step) for start in starts]
+        borders = Borders(posterior, basis, trials[0], self.points, first_movable=len(self.ridges))
+        fits = [borders.grow(borders.fit(trial.weights, stages[0]), stages[0]) for trial in trials]
+        fit = min(fits, key=lambda each: each.squares)
+        for steepness in stages[1:]:
+            fit = borders.grow(fit, steepness)
+        added = len(basis) - len(posterior.basis) + 3 * np.count_nonzero(fit.weights[-1])
+        evidence = (posterior.freedom - added) * np.log(posterior.residual @ posterior.residual / fit.squares) - added
+        lopsided = np.bincount(fit.weights[-1] @ self.terms > 0, minlength=2).min() < FEWEST_ON_A_SIDE
+        usable = added < posterior.freedom / 2 and not (lopsided and stages[0] > GENTLE)
+        return Proposal(float(evidence) * usable, replace(trials[0], weights=fit.weights).compact(), basis)
 
-    def statistic(self, worse: _Fit, better: _Fit) -> float:
-        freedom = len(self.values) - len(self.basis) - np.count_nonzero(better.weights)
-        return float(freedom * np.log(worse.squares / better.squares))
+    def abrupt(self, step: bool) -> Proposal:
+        starts = self._starts(step)
+        values = ridge(starts @ self.terms, step)
+        gains = Forward(self.posterior, values.T).gains()
+        # Another regime may have other slopes too, and then the mean step across its border can be nothing.
+        slopes = self.axes if step and self.posterior.freedom > 6 * len(self.axes) else []
+        gains += sum(Forward(self.posterior, (values * self.points[axis]).T).gains() for axis in slopes) / 2
+        terms = [*((axis,) for axis in self.axes), (self.new_axis,), *((axis, self.new_axis) for axis in slopes)]
+        chosen = [*np.argsort(-gains[:-BEST_PROBES])[: STARTS - 1], np.argmax(gains[-BEST_PROBES:]) - BEST_PROBES]
+        return self._propose(starts[chosen], step, terms, STEEPNESS if step else STEEPNESS[-1:])
 
-    def descend(self, fit: _Fit, free: Array, steepness: float, steps: int = 8) -> _Fit:
-        """Levenberg-Marquardt."""
-        damping, jacobian = 1e-2, self.jacobian(fit, free)
-        for _ in range(steps):
-            weights = fit.weights.copy()
-            weights[free] += _solve_normal(jacobian, jacobian.T @ fit.residual, damping)
-            trial = self.fit(weights, steepness)
-            if (gain := self.statistic(fit, trial)) > 0:
-                fit, damping = trial, damping / 10
-                if gain < 0.5:
-                    break
-                jacobian = self.jacobian(fit, free)
-            elif (damping := max(30 * damping, 0.1)) > 10:
-                break
-        return fit
-
-    def grow(self, fit: _Fit, steepness: float) -> _Fit:
-        """Descend, then bend the borders with one more term at a time, for as long as that pays."""
-        movable = self.movable
-        fit = self.descend(fit, free := _used(fit.weights) & movable, steepness)
-        while (movable & ~free).any():
-            jacobian = self.jacobian(fit, movable)
-            held, others = jacobian[:, free[movable]], jacobian[:, ~free[movable]]
-            floor = 1e-6 * column_squares(others) + 1e-200
-            others = others - held @ _solve_normal(held, held.T @ others)
-            gains = (fit.residual @ others) ** 2 / (column_squares(others) + floor)
-            if gains.max() * len(self.values) < ENTRY_PRICE / 2 * fit.squares:
-                break
-            free[tuple(np.argwhere(movable & ~free)[np.argmax(gains)])] = True
-            if self.statistic(fit, trial := self.descend(fit, free, steepness)) < ENTRY_PRICE:
-                break
-            fit = trial
-        return fit
-
-    def prune(self, fit: _Fit) -> _Fit:
-        """Drop a border's smallest weight for as long as the fit does as well without it."""
-        for number in range(len(fit.weights)):
-            while np.count_nonzero(sizes := np.abs(fit.weights[number, 1:])) > 1:
-                smallest, weights = np.argmin(np.where(sizes > 0, sizes, np.inf)), fit.weights.copy()
-                if sizes[smallest] > 0.2 * sizes.max():
-                    break
-                weights[number, 1 + smallest] = 0
-                trial = self.descend(self.fit(weights, STEEPNESS[-1]), _used(weights), STEEPNESS[-1], 3)
-                if self.statistic(trial, fit) > 0.6 * ENTRY_PRICE:
-                    break
-                fit = trial
-        return fit
+    def gentle(self) -> Proposal:
+        """A step too wide to be one, along the output's main direction: any smooth function of one combination."""
+        normal = np.linalg.eigh(self.gradients.T @ self.gradients)[1][:, -1] @ self.linear
+        powers = [(self.new_axis,) * power for power in range(1, GENTLE_DEGREE + 1)]
+        return self._propose(GENTLE * normal[None], True, powers, (GENTLE,))
 
 
-def _used(weights: Array) -> Array:
-    return (weights != 0) | (np.arange(weights.shape[1]) == 0)
-
-
-def _relevant_axes(posterior: Posterior, ridges: Ridges, dimension: int) -> list[int]:
-    axes = [axis for term in posterior.basis.terms + ridges.basis.terms for axis in term]
-    uses = np.sqrt(np.bincount(axes, minlength=dimension)[:dimension])
-    roughness = posterior.kernel.lengths[:dimension] ** -0.5
-    return sorted(np.argsort(-roughness / (roughness.max() + 1e-300) - uses / max(uses.max(), 1))[:MOST_AXES].tolist())
-
-
-def _with_room(ridges: Ridges, axes: list[int]) -> Ridges:
-    quadratic = [term for degree in (1, 2) for term in combinations_with_replacement(axes, degree)]
-    return ridges.over(Basis((*quadratic, *((axis,) * 3 for axis in axes))))
-
-
-def polish(posterior: Posterior, ridges: Ridges) -> Ridges:
-    """Move and bend the borders to where the posterior's terms fit best."""
-    dimension = len(posterior.training.points) - len(ridges)
-    ridges = _with_room(ridges, _relevant_axes(posterior, ridges, dimension))
-    borders = _Borders(posterior, posterior.basis, ridges, posterior.training.points[:dimension])
-    best = borders.grow(borders.fit(ridges.weights, STEEPNESS[-1]), STEEPNESS[-1])
-    # Only a softened step feels the runs that are on its wrong side.
-    sharp = ridges.steps & (np.linalg.norm(best.weights[:, 1:], axis=1) > 2 * STEEPNESS[1])
-    if sharp.any() and np.abs(best.residual).max() > 4 * np.sqrt(best.squares / len(best.residual)):
-        fit = best
-        for steepness in (STEEPNESS[1], 4 * STEEPNESS[1], STEEPNESS[-1]):
-            fit = borders.grow(borders.fit(fit.weights, steepness), steepness)
-        best = min(best, fit, key=lambda each: each.squares)
-    return replace(ridges, weights=borders.prune(best).weights).compact()
-
-
-def _starting_borders(ridges: Ridges, points: Array, axes: list[int]) -> Array:
-    """Across each input, each diagonal of two and each product of two, at several places."""
-    unit = dict(zip(ridges.basis.terms, np.eye(len(ridges.basis)), strict=True))
-    shapes = [unit[(a,)] for a in axes] + [unit[pair] for pair in combinations_with_replacement(axes, 2)]
-    shapes += [(unit[(a,)] + sign * unit[(b,)]) / np.sqrt(2) for a, b in combinations(axes, 2) for sign in (1, -1)]
-    offsets = -np.quantile(shapes @ ridges.basis(points), np.linspace(0.15, 0.85, 5), axis=1)
-    return np.tile(shapes, (len(offsets), 1)) + np.outer(offsets.ravel(), unit[()])
-
-
-def _new_ridge(posterior: Posterior, ridges: Ridges, axes: list[int], step: bool) -> tuple[float, Ridges, Basis]:
-    dimension = len(posterior.training.points) - len(ridges)
-    points, axis = posterior.training.points[:dimension], dimension + len(ridges)
-    starts = _starting_borders(ridges, points, axes) * (STEEPNESS[0] if step else 1)
-    values = ridge(starts @ ridges.basis(points), step)
-    gains = Forward(posterior, values.T).gains()
-    # Another regime may have other slopes too, and then the mean step across its border can be nothing.
-    slopes = axes if step and len(posterior.training) > 2 * (len(posterior.basis) + 2 * len(axes)) else []
-    gains += sum(Forward(posterior, (values * points[other]).T).gains() for other in slopes) / 2
-    linear = [(other,) for other in axes if (other,) not in posterior.basis.terms]
-    basis = Basis((*posterior.basis.terms, *linear, (axis,), *((other, axis) for other in slopes)))
-    trials = [ridges.plus(starts[start], step) for start in np.argsort(-gains)[:STARTS]]
-    borders = _Borders(posterior, basis, trials[0], points, first_movable=len(ridges))
-    fits = [borders.grow(borders.fit(trial.weights, STEEPNESS[-1]), STEEPNESS[0]) for trial in trials]
-    fit = min(fits, key=lambda each: each.squares)
-    for steepness in STEEPNESS[1:] if step else ():
-        fit = borders.grow(fit, steepness)
-    if np.bincount(fit.weights[-1] @ borders.terms > 0, minlength=2).min() < FEWEST_ON_A_SIDE:
-        return 0.0, ridges, basis
-    added = len(basis) - len(posterior.basis) + 3 * np.count_nonzero(fit.weights[-1])
-    statistic = (posterior.freedom - added) * np.log(posterior.residual @ posterior.residual / fit.squares) - added
-    return float(statistic), replace(trials[0], weights=fit.weights).compact(), basis
-
-
-def new_ridges(posterior: Posterior, ridges: Ridges) -> list[tuple[float, Ridges, Basis]]:
-    """The best further step and kink: the likelihood-ratio statistic, all the ridges, and a basis that uses them."""
-    axes = _relevant_axes(posterior, ridges, len(posterior.training.points) - len(ridges))
-    return [_new_ridge(posterior, _with_room(ridges, axes), axes, step) for step in (True, False)]
+def propose_ridges(posterior: Posterior, ridges: Ridges) -> list[Proposal]:
+    search = _Search(posterior, ridges)
+    return [search.abrupt(step=True), search.abrupt(step=False), search.gentle()]

@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from hmstudy.emulators.basis import Basis
+from hmstudy.emulators.borders import polish
 from hmstudy.emulators.kernel import Family, Kernel
 from hmstudy.emulators.likelihood import maximise_likelihood
 from hmstudy.emulators.posterior import Posterior
-from hmstudy.emulators.ridge_search import new_ridges, polish
+from hmstudy.emulators.ridge_search import propose_ridges
 from hmstudy.emulators.ridges import Ridges
 from hmstudy.emulators.scale import Scale
 from hmstudy.emulators.selection import entry_price, is_exact, select_terms
 from hmstudy.emulators.training import Training
+from hmstudy.emulators.widening import Widening, local_widening, shortfall
 from hmstudy.problem import Array, Target
 
 MOST_RIDGES = 4
@@ -47,9 +49,29 @@ class Model:
             spread = np.mean((SCORE_FREEDOM + 1) * errors**2 / (SCORE_FREEDOM + errors**2 / spread)) + 1e-12
         widths = sds * np.sqrt(spread) * self.scale.slope(self.scale.back(self.posterior.training.values))
         score = np.sum(np.log(widths) + (SCORE_FREEDOM + 1) / 2 * np.log1p(errors**2 / spread / SCORE_FREEDOM))
+        return float(score) + self._price
+
+    @cached_property
+    def calibration(self) -> tuple[Widening, Array]:
+        """The widening that makes the leave-one-out errors honest, and its value at each run."""
+        (errors, sds), points = self.errors, self.posterior.training.points
+        relevance = 1 / self.posterior.kernel.lengths
+        relevance = relevance / (relevance.max() + 1e-300) + 0.02 * (self.posterior.basis.orders(len(points)) > 0)
+        widening, factors = local_widening(points, self.posterior.training.values - errors * sds, errors, relevance)
+        more = shortfall(errors / np.sqrt(factors))
+        return widening.times(more), factors * more
+
+    @cached_property
+    def calibrated_loss(self) -> float:
+        """As `loss`, but with the error bars that would be used. Dearer, so it only makes the last choice."""
+        slopes = self.scale.slope(self.scale.back(self.posterior.training.values))
+        return float(np.log(self.errors[1] * slopes * np.sqrt(self.calibration[1] + 1e-300)).sum()) + self._price
+
+    @property
+    def _price(self) -> float:
         terms = TERM_PRICE * entry_price(len(self.posterior.kernel.lengths)) * len(self.posterior.basis)
         borders = BORDER_PRICE * (np.count_nonzero(self.ridges.weights) + len(self.ridges))
-        return float(score + terms + borders + SCALE_PRICE * (not self.scale.linear))
+        return float(terms + borders + SCALE_PRICE * (not self.scale.linear))
 
 
 def condition(runs: Training, scale: Scale, ridges: Ridges, basis: Basis, kernel: Kernel) -> Model:
@@ -114,8 +136,9 @@ def _other_scales(runs: Training, target: Target | None) -> Iterator[Scale]:
 
 def _with_another_ridge(model: Model, runs: Training) -> Model:
     best = model
-    for statistic, ridges, basis in new_ridges(model.posterior, model.ridges):
-        if statistic > RIDGE_EVIDENCE:
+    for proposal in sorted(propose_ridges(model.posterior, model.ridges), key=lambda each: each.evidence)[-2:]:
+        if proposal.evidence > RIDGE_EVIDENCE:
+            ridges, basis = proposal.ridges, proposal.basis
             kernel = _loosened(model.posterior.kernel, len(runs.points) + len(ridges))
             kernel = replace(kernel, nugget=max(kernel.nugget, 1e-4))
             grown = tune(condition(runs, model.scale, ridges, basis, kernel), runs)
@@ -134,7 +157,7 @@ def _best_family(model: Model) -> Model:
     for family in neighbours[posterior.kernel.family]:
         if (start := posterior.with_kernel(replace(posterior.kernel, family=family))) is not None:
             models.append(replace(model, posterior=maximise_likelihood(start)))
-    return min(models, key=lambda each: each.loss)
+    return min(models, key=lambda each: each.calibrated_loss)
 
 
 def explore(runs: Training, target: Target | None, carried: Model | None) -> Model:
@@ -148,12 +171,11 @@ def explore(runs: Training, target: Target | None, carried: Model | None) -> Mod
     for scale in _other_scales(runs, target):
         models.append(_from_scratch(runs, scale, none, "gaussian", None))
         models.append(_from_scratch(runs, scale, none, "matern52", Basis()))
-    starts = {first, min(models, key=lambda each: each.loss), *([carried] if carried else [])}
-    finished = []
+    starts = dict.fromkeys([first, min(models, key=lambda each: each.loss), *([carried] if carried else [])])
+    finished = list(starts)
     for model in sorted(starts, key=lambda each: each.loss):
         while len(model.ridges) < min(MOST_RIDGES, len(runs) // RUNS_PER_RIDGE) and not is_exact(model.posterior):
             if (grown := _with_another_ridge(model, runs)) is model:
                 break
-            model = grown
-        finished.append(model)
-    return _best_family(min(finished, key=lambda each: each.loss))
+            finished.append(model := grown)
+    return _best_family(min(finished, key=lambda each: each.calibrated_loss))

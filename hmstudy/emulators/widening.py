@@ -71,7 +71,10 @@ class Widening:
 
 def _local(sums: Array, squares: Array) -> Array:
     """The posterior mean of a variance, from weighted sums of squares and of weights, under an inverse gamma prior."""
-    return (sums[0] + (PRIOR_RUNS - 1) * squares.mean()) / (sums[1] + PRIOR_RUNS - 1)
+    level = np.minimum(
+        squares, np.quantile(squares, 0.98)
+    ).mean()  # a few wild errors should widen their own places only
+    return (sums[0] + (PRIOR_RUNS - 1) * level) / (sums[1] + PRIOR_RUNS - 1)
 
 
 def _log_score(squares: Array, variances: Array, freedom: float = 8.0) -> float:
