@@ -1,6 +1,6 @@
 """Cells to floats. A cell is read one way, or refused by column and row."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -24,13 +24,12 @@ def to_floats(
     floats = {}
     for name, column in columns.items():
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            if not pa.types.is_temporal(column.type):
-                floats[name] = pc.cast(column, pa.float64(), safe=False).to_numpy()
+            floats[name] = _plain_floats(column)
     spelled = {name: _respell(columns[name], name in switches) for name in columns if name not in floats}
     if any(cells.str.contains(",", regex=False).any() for cells in spelled.values()):
         # What a comma or a point means is a fact about the whole file, plain-looking columns included.
         spelled |= {name: _respell(columns[name], False) for name in floats if pa.types.is_string(columns[name].type)}
-        spelled = _settle_marks(spelled, rows, separator)
+        spelled = dict(_with_points(spelled, rows, separator))
     for name, cells in spelled.items():
         missing = cells.isin(MISSING)
         bad = ~(missing | cells.str.fullmatch(NUMBER))
@@ -42,6 +41,14 @@ def to_floats(
             )
         floats[name] = pc.cast(pa.array(cells.mask(missing)), pa.float64()).to_numpy(zero_copy_only=False)
     return {name: floats[name] for name in columns}
+
+
+def _plain_floats(column: pa.ChunkedArray) -> Array:
+    """The quick way, which nearly every column takes."""
+    if pa.types.is_string(column.type):
+        column = pc.ascii_trim_whitespace(column)
+        column = pc.if_else(pc.is_in(column, pa.array(["", "NA"])), None, column)
+    return pc.cast(column, pa.float64(), safe=False).to_numpy()
 
 
 def _respell(column: pa.ChunkedArray, switch: bool) -> pd.Series:
@@ -56,23 +63,28 @@ def _respell(column: pa.ChunkedArray, switch: bool) -> pd.Series:
     return cells.replace(SWITCH_WORDS) if switch else cells
 
 
-def _settle_marks(columns: dict[str, pd.Series], rows: Array, separator: str) -> dict[str, pd.Series]:
-    """Rewrite with decimal points. 1,234 and 1.234 can be read two ways, so other cells must show which is meant."""
-    cells = pd.concat(columns)
-    point, comma = cells.str.fullmatch(WITH_POINT), cells.str.fullmatch(WITH_COMMA)
-    proofs = {".": cells[point & ~comma], ",": cells[comma & ~point]}
-    decimal = [mark for mark, proof in proofs.items() if len(proof)] or [","] * (separator == ";")
-    for mark in ",.":
-        open_to_doubt = point & comma & cells.str.contains(mark, regex=False)
-        is_decimal = decimal == [mark]
-        is_grouping = len(decimal) == 1 and proofs[decimal[0]].str.contains(mark, regex=False).any()
-        if open_to_doubt.any() and not (is_decimal or is_grouping):
-            name, at = open_to_doubt.idxmax()
-            raise InputError(
-                f"column {name!r}, row {rows[at]}: in {cells[name, at]!r}, {mark!r} could mark decimals or thousands. "
-                "Save the file with one decimal mark and no thousands separators"
-            )
-    by_comma = comma & (~point | (decimal == [","]))
-    cells = cells.mask(by_comma, cells.str.replace(".", "").str.replace(",", "."))
-    cells = cells.mask(point & ~by_comma, cells.str.replace(",", ""))
-    return {name: cells[name] for name in columns}
+def _with_points(columns: dict[str, pd.Series], rows: Array, separator: str) -> Iterator[tuple[str, pd.Series]]:
+    """1,234 and 1.234 can be read two ways, so other cells must show which is meant: the column's, or the file's."""
+    forms = {
+        name: (cells.str.fullmatch(WITH_POINT), cells.str.fullmatch(WITH_COMMA)) for name, cells in columns.items()
+    }
+    proofs = {name: {".": point & ~comma, ",": comma & ~point} for name, (point, comma) in forms.items()}
+    shown = {name: [mark for mark in ".," if proof[mark].any()] for name, proof in proofs.items()}
+    in_file = sorted(set().union(*shown.values())) or [","] * (separator == ";")
+    groups = {
+        mark: any(cells[proofs[name][decimal]].str.contains(mark, regex=False).any() for name, cells in columns.items())
+        for mark, decimal in (".,", ",.")
+    }
+    for name, cells in columns.items():
+        (point, comma), decimal = forms[name], shown[name] or in_file
+        for mark in ",.":
+            doubtful = point & comma & cells.str.contains(mark, regex=False)
+            if doubtful.any() and decimal != [mark] and not (len(decimal) == 1 and groups[mark]):
+                at = int(np.argmax(doubtful))
+                raise InputError(
+                    f"column {name!r}, row {rows[at]}: in {cells[at]!r}, {mark!r} could mark decimals or thousands. "
+                    "Save the file with one decimal mark and no thousands separators"
+                )
+        by_comma = comma & (~point | (decimal == [","]))
+        cells = cells.mask(by_comma, cells.str.replace(".", "").str.replace(",", "."))
+        yield name, cells.mask(point & ~by_comma, cells.str.replace(",", ""))

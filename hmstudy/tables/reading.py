@@ -117,11 +117,11 @@ def _sheet_lines(path: Path, names: Sequence[str]) -> list[str]:
     """The sheet that has the names, as tab-separated lines."""
     _check_size(path, MAX_WORKBOOK_BYTES)
     with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-    sheets = {
-        title: ["\t".join(map(_quoted, row)) + "\n" for row in book.get_sheet_by_name(title).to_python(False)]
-        for title in book.sheet_names
-    }
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = {}
+    for title in book.sheet_names:
+        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+        sheets[title] = ["\t".join(map(_quoted, row)) + "\n" for row in rows]
     matches = {title: find_header(lines[:SEARCHED_LINES], names).matches for title, lines in sheets.items()}
     if len(complete := [title for title in sheets if matches[title] >= len(names)]) > 1:
         raise InputError(f"the sheets {', '.join(map(repr, complete))} all have these columns; save one by itself")

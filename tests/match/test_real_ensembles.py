@@ -1,0 +1,95 @@
+"""Four public ensembles, from their files to a report with default settings."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import hmstudy as hm
+from hmstudy.cli import app
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public ensembles are not part of the repository")
+
+
+def match_of(folder, inputs, targets, *files, top=""):
+    tables = {"inputs": inputs, "targets": targets}
+    lines = [f"[{table}]\n" + "".join(f"{k} = {v}\n" for k, v in keys.items()) for table, keys in tables.items()]
+    (folder / "study.toml").write_text("\n".join([top, *lines]))
+    for file in files:
+        report = "--report" if file == files[-1] else "--no-report"
+        arguments = ["add", str(folder / "study.toml"), str(file), "--out", str(folder / "out"), report]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.stderr
+    page = (folder / "out" / "report.html").read_text()
+    assert all(name in page for name in [*inputs, *targets])
+    return hm.HistoryMatch.load(folder / "out")
+
+
+def test_antarctic_ice_sheet(tmp_path):
+    file = DATA / "antarctic_mici" / "DeConto_and_Pollard_2016.csv"
+    observed = {"PLIO": (10, 5, 5), "LIG": (5.45, 1.95, 2), "RCP45_pres": (0.007556, 0.003861, 0.005)}
+    targets = {name: "{{ value = {}, sd = {}, discrepancy_sd = {} }}".format(*z) for name, z in observed.items()}
+    inputs = {"OCFAC": [0, 10], "CREVLIQ": [0, 150], "VCLIF": [0, 5], "BIAS": [0, 1]}
+    match = match_of(tmp_path, inputs, targets, file, top='forecasts = ["RCP85_2100"]')
+    runs = pd.read_csv(file, skipinitialspace=True)
+    errors = pd.DataFrame({name: abs(runs[name] - z) / np.hypot(*sds) for name, (z, *sds) in observed.items()})
+    kept, worst = match.nroy.contains(runs), errors.max(axis=1)
+    assert len(match.runs) == 128
+    assert kept[worst < 3].all()
+    assert kept[worst > 6].mean() < 0.1
+    assert "RCP85_2100" in match.emulators
+
+
+def test_rat_heart(tmp_path):
+    runs = pd.read_csv(DATA / "rat_heart" / "runs.csv")
+    observed = json.loads((DATA / "rat_heart" / "expdata.json").read_text())
+    inputs = {name: [float(runs[name].min()), float(runs[name].max())] for name in runs.columns[:8]}
+    targets = {name: f"{{ value = {z['mean']}, sd = {z['var'] ** 0.5} }}" for name, z in observed.items()}
+    match = match_of(tmp_path, inputs, targets, DATA / "rat_heart" / "runs.csv")
+    assert len(match.emulators) == 7
+    assert 0 < match.nroy.volume().value < 0.5
+
+
+def test_births_and_deaths_in_unequal_replicates(tmp_path):
+    files = [DATA / "hmer_stochastic" / f"BirthDeath_{part}.csv" for part in ("training", "validation")]
+    match = match_of(tmp_path, {"lambda": [0, 0.08], "mu": [0.04, 0.13]}, {"Y": "{ low = 90, high = 110 }"}, *files)
+    assert list(match.waves["runs"]) == [650, 100]
+    # The population's mean is 100 exp(15 (lambda - mu)).
+    points = pd.DataFrame({"lambda": [0.05, 0.07, 0.01], "mu": [0.05, 0.07, 0.12]})
+    assert match.nroy.contains(points).tolist() == [True, True, False]
+
+
+def test_stochastic_epidemic(tmp_path):
+    files = [DATA / "hmer_stochastic" / f"SIR_stochastic_{part}.csv" for part in ("training", "validation")]
+    observed = {"I10": 35, "I25": 147, "I50": 55, "R10": 29, "R25": 276, "R50": 579}
+    targets = {name: f"{{ value = {z}, sd = {z / 10} }}" for name, z in observed.items()}
+    match = match_of(tmp_path, {"aSI": [0.1, 0.8], "aIR": [0, 0.5], "aSR": [0, 0.05]}, targets, *files)
+    assert list(match.waves["runs"]) == [3000, 2000]
+    assert 0 < match.nroy.volume().value < 0.9
+
+
+def test_jules_land_carbon(tmp_path):
+    def joined(outputs, *designs):
+        outputs = pd.read_csv(DATA / "jules_carbon" / outputs)
+        tables = [pd.read_csv(DATA / "jules_carbon" / design, sep=" ") for design in designs]
+        return pd.concat(tables, ignore_index=True)[: len(outputs)].join(outputs)
+
+    first = joined("outputs_wave00.csv", "lhs_u-ao732.txt", "lhs_u-ao732a.txt")
+    second = joined("outputs_wave01.csv", "lhs_example.txt")
+    first.to_csv(tmp_path / "first.csv")
+    second.to_csv(tmp_path / "second.csv")
+    flux = 1e12 / 31_536_000
+    limits = {"nbp": (0, np.inf), "npp_nlim": (35 * flux, 80 * flux), "cSoil": (750e12, 3e15), "cVeg": (3e14, 8e14)}
+    targets = {f"{name}_lnd_sum": f"{{ low = {low}, high = {high} }}" for name, (low, high) in limits.items()}
+    inputs = {name: [float(first[name].min()), float(first[name].max())] for name in first.columns[:32]}
+    match = match_of(tmp_path, inputs, targets, tmp_path / "first.csv", tmp_path / "second.csv")
+
+    meets = second[np.all([second[f"{name}_lnd_sum"].between(*ends) for name, ends in limits.items()], axis=0)]
+    assert len(meets) == 128
+    assert list(match.waves["failed"]) == [24, 0]
+    assert match.history.until(1).nroy.contains(meets).mean() >= 0.97
+    assert match.waves["nroy"][1] < match.waves["nroy"][0] <= 0.5
