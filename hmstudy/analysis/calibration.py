@@ -99,7 +99,7 @@ def _prior_draws(source: Any, count: int, within_nroy: bool, seed: Seed) -> tupl
     cube = subject.sample(count, seed) if within_nroy else np.empty(0)
     if len(cube):
         return _Model(subject, True), cube
-    return _Model(subject, False)(subject.space, count, seed.rng())
+    return _Model(subject, False), subject.space.uniform(count, seed.rng())
 
 
 @one_thread

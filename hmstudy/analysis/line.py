@@ -1,7 +1,7 @@
 """Prediction and implausibility along a line between two inputs: figures 1 and 2 of the paper."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from hmstudy.workers import one_thread
 
 Z_99 = 2.575829
 POSITIONS = np.linspace(0, 1, 101)
-Point = Mapping[str, float] | pd.Series | pd.DataFrame
+Point: TypeAlias = Mapping[str, float] | pd.Series | pd.DataFrame
 
 
 def labelled(sources: Any) -> dict[str, Any]:

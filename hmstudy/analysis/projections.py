@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from hmstudy.analysis.descent import Descent
@@ -15,6 +16,8 @@ from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
 BINS = 12
+# In bins. A sample has only a few points for each cell, and their noise would read as structure.
+BLUR = 0.7
 # An axis closes in on NROY space when that spans less than this share of the input's range.
 ZOOM_BELOW = 0.4
 # A cell with a point this good is not searched further.
@@ -50,12 +53,17 @@ def projections(
     space, sample = subject.space, subject.some_points(stream)
     names = space.names if names is None else [pick(space.names, name, "input") for name in names]
     axes = {name: space.names.index(name) for name in names}
-    edges = {name: _edges(space.free[name], sample[:, axis]) for name, axis in axes.items()}
+    bins = BINS if len(names) > 1 else 5 * BINS
+    edges = {name: _edges(space.free[name], sample[:, axis], bins) for name, axis in axes.items()}
     grid = _Grid(axes, {name: space.free[name].to_cube(edges[name]) for name in names})
     shares = {name: np.diff(grid.edges[name]) / 2 for name in names}
     weight, volume = 1 / max(len(sample), 1), subject.region.volume().value
+    blur = {name: 0 if space.free[name].integer else BLUR for name in names}
     density = {
-        (a, b): np.minimum(volume * weight * grid.counts(sample, a, b) / np.outer(shares[a], shares[b]), 1)
+        (a, b): np.minimum(
+            volume * weight * _smoothed(grid.counts(sample, a, b) / np.outer(shares[a], shares[b]), [blur[a], blur[b]]),
+            1,
+        )
         for a, b in grid.pairs
     }
     marginals = {name: weight * grid.counts(sample, name) / shares[name] for name in names}
@@ -64,17 +72,23 @@ def projections(
     )
 
 
-def _edges(limits: Input, coordinates: Array) -> Array:
+def _smoothed(cells: Array, widths: list[float]) -> Array:
+    """Among the cells that have points, so that the edge of NROY space stays sharp."""
+    occupied = cells > 0
+    return occupied * gaussian_filter(cells, widths) / np.maximum(gaussian_filter(1.0 * occupied, widths), 1e-9)
+
+
+def _edges(limits: Input, coordinates: Array, bins: int) -> Array:
     low, high = -1.0, 1.0
     if len(coordinates) > 1 and 0 < np.ptp(coordinates) < 2 * ZOOM_BELOW:
         margin = np.ptp(coordinates) / 5
         low, high = max(coordinates.min() - margin, low), min(coordinates.max() + margin, high)
-    return bin_edges(limits, low, high)
+    return bin_edges(limits, low, high, bins)
 
 
-def bin_edges(limits: Input, low: float, high: float) -> Array:
+def bin_edges(limits: Input, low: float, high: float, bins: int = BINS) -> Array:
     """In the input's own units, for bins of equal width between two coordinates of the cube."""
-    edges = limits.from_cube(np.linspace(low, high, BINS + 1))
+    edges = limits.from_cube(np.linspace(low, high, bins + 1))
     if not limits.integer:
         return edges
     # Bins hold whole numbers of integers, so that none is empty for want of a value.

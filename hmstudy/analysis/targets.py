@@ -16,6 +16,8 @@ from hmstudy.workers import one_thread
 
 # Two targets are in tension when they clearly share less than this much of what independent targets would.
 TENSION_BELOW = 0.25
+# With fewer points than this, an overlap would be noise.
+LEAST_COUNT = 10
 MAX_SEARCHED_PAIRS, SEARCH_STARTS = 10, 30
 
 
@@ -34,8 +36,9 @@ def target_conflicts(
 ) -> pd.DataFrame:
     """By pair of targets, worst first: the share of the input space that `both` keep, and its `overlap`.
 
-    That is `both` over what independent targets would keep. `verdict` is "tension" where it is clearly below a quarter,
-    and "conflict" where each target can be met, but a search found no input that meets the two.
+    That is `both` over what independent targets would keep, or NaN if `points` are too few to tell. `verdict` is
+    "tension" where it is clearly below a quarter, and "conflict" where each target can be met, but a search found no
+    input that meets the two.
     """
     return TargetVerdicts.of(source, wave, points, seed).by_pair()
 
@@ -69,7 +72,10 @@ class TargetVerdicts:
         first, second = np.triu_indices(kept.shape[1], 1)
         both, expected = (kept.T @ kept)[first, second], kept.sum(axis=0)[first] * kept.mean(axis=0)[second]
         table = pd.DataFrame(
-            {"both": both / count, "overlap": both / np.where(expected > 0, expected, np.nan)},
+            {
+                "both": both / count,
+                "overlap": both / np.where(np.maximum(both, expected) >= LEAST_COUNT, expected, np.nan),
+            },
             pd.MultiIndex.from_frame(pd.DataFrame(combinations(self.scores, 2), columns=["target", "other"])),
         )
         table["verdict"] = np.where(pdtr(both, TENSION_BELOW * expected) < 0.01, "tension", "")

@@ -16,7 +16,7 @@ from hmstudy.report.blocks import Block, Plot, Section, Text, not_shown
 from hmstudy.report.charts.style import original_of
 from hmstudy.report.sections import findings, paper
 from hmstudy.report.sections.effort import Effort
-from hmstudy.report.sections.match import MatchSections
+from hmstudy.report.sections.match import MatchSections, line_plot
 from hmstudy.report.sections.provenance import provenance, targets_table
 from hmstudy.report.sections.study import StudySections, notes_table, wave_table
 from hmstudy.report.wording import counted, listed, when
@@ -165,6 +165,7 @@ class Chapter:
         if self.results.builtins.get(self.problem) == RESERVOIR:
             caption = "The series at our reservoir's truth case, and the three values matched (the paper's figure 6)."
             yield Plot("The observations", caption, {"": views.observed_series(self.results.problems[self.problem])})
+            yield Text(paper.PUBLISHED_RESERVOIR)
         if self.has_database:
             yield from paper.true_spaces(self.histories, self.match["replicate"])
         yield from paper.make_up(self.results, self.problem, self.match["condition"])
@@ -173,8 +174,9 @@ class Chapter:
         name, chosen = self.results.builtins.get(self.problem), (*paper.FEATURED, self.match["branch"])
         featured = {branch: history for branch, history in self.histories.items() if branch in chosen}
         if len(featured) > 1:
+            firsts = {branch: history.until(1) for branch, history in featured.items()}
             truth = builtin(name).truth if name else None
-            yield from paper.line_between_runs(featured, truth, self.match["replicate"])
+            yield from line_plot(firsts, f"The emulators of wave 1 in replicate {self.match['replicate']}", truth)
             yield from paper.branch_validation(featured)
 
     def one_match(self, effort: Effort) -> Section:

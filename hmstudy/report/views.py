@@ -186,7 +186,7 @@ def along_line(
     if truth is not None:
         (true,) = numeric_columns(pd.DataFrame(truth(line.points_between(subject.space, start, end))), [name])
     colours = dict(zip(labelled, _distinct_colours(labelled), strict=True))
-    return emulators.line(table, name, target or subject.targets.get(name), subject.rule.cutoff, colours, true)
+    return emulators.line(table, subject, name, target or subject.targets.get(name), colours, true)
 
 
 def _output_of(source: Any, output: str | None, options: dict[str, Any]) -> tuple[Subject, str]:

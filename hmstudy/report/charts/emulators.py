@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from hmstudy.analysis.subject import Subject
 from hmstudy.emulators.diagnostics import Z_95, inside_95
 from hmstudy.problem import Array, Space, Target
 from hmstudy.report.charts.outputs import MAX_BARS, pair_matrix
@@ -56,29 +57,38 @@ def validation(table: pd.DataFrame, output: str, colour: str) -> Spec:
 
 def line(
     table: pd.DataFrame,
+    subject: Subject,
     output: str,
     target: Target | None,
-    cutoff: float,
     colours: Mapping[str, str],
     truth: Array | None,
 ) -> Spec:
-    """Figures 1 and 2, with the paper's 99% bounds."""
-    chart = Chart(columns=2)
-    shown = readable_range(table[["low", "high"]].to_numpy().ravel(), target)
-    predictions = chart.panel(axis("Position along the line"), axis(output, range=shown))
-    for label, rows in table.groupby("emulator", sort=False):
+    """Figures 1 and 2, with the paper's 99% bounds. A lone input is its own axis."""
+    chart, cutoff, x_axis = Chart(columns=2), subject.rule.cutoff, axis("Position along the line")
+    if subject.space.dimension == 1:
+        ((name, limits),) = subject.space.free.items()
+        table = table.assign(position=table.get(f"{name} (input)", table[name]))
+        x_axis = input_axis(name, limits, table["position"].min(), table["position"].max())
+    shown, lines = (
+        readable_range(table[["low", "high"]].to_numpy().ravel(), target),
+        table.groupby("emulator", sort=False),
+    )
+    predictions = chart.panel(x_axis, axis(output, range=shown))
+    for label, rows in lines:
+        hover = f"{plain(label)}: {plain(output)} = %{{y}}"
         predictions.band(rows["position"], rows["low"], rows["high"], colours[label], label)
-        predictions.line(
-            rows["position"], rows["mean"], colours[label], label, f"{plain(label)}: {plain(output)} = %{{y}}"
-        )
+        predictions.line(rows["position"], rows["mean"], colours[label], label, hover)
     if truth is not None:
-        predictions.line(table["position"].unique(), truth, INK, "true function", "true: %{y}", line={"dash": "dot"})
+        predictions.line(
+            table["position"][: len(truth)], truth, INK, "true function", "true: %{y}", line={"dash": "dot"}
+        )
     if target is not None:
         predictions.target("y", target, cutoff, shown)
         top = min(max(table["implausibility"].max(), cutoff) * 1.1, 5 * cutoff)
-        scores = chart.panel(axis("Position along the line"), axis("Implausibility", range=[0, top]))
-        for label, rows in table.groupby("emulator", sort=False):
-            scores.line(rows["position"], rows["implausibility"], colours[label], label, f"{plain(label)}: %{{y:.3~g}}")
+        scores = chart.panel(x_axis, axis("Implausibility", range=[0, top]))
+        for label, rows in lines:
+            hover = f"{plain(label)}: %{{y:.3~g}}"
+            scores.line(rows["position"], rows["implausibility"].clip(upper=1e3), colours[label], label, hover)
         scores.rule("y", cutoff, "cut-off", colour=GREY)
     return chart.spec()
 
@@ -87,9 +97,7 @@ def sobol(table: pd.DataFrame, output: str, colour: str) -> Spec:
     table = table.nlargest(MAX_BARS, "total")
     labels = [plain(name) for name in table.index]
     chart = Chart(height=max(28 * len(labels), 70))
-    panel = chart.panel(
-        axis(f"Share of the variance of {output}", ticksuffix="%", rangemode="tozero"), names_axis(labels)
-    )
+    panel = chart.panel(axis(f"Variance of {output}", ticksuffix="%", rangemode="tozero"), names_axis(labels))
     for name, label, offset, shade in (
         ("first", "alone", -0.19, colour),
         ("total", "in all", 0.19, faded(colour, 0.35)),
@@ -117,14 +125,15 @@ def sobol_pairs(table: pd.DataFrame, colour: str) -> Spec:
     shares = 100 * table["second"]
     scale = {"colorscale": shades(colour), "zmin": 0, "zmax": max(1.5 * shares.max(), 5)}
     bar = colour_bar("Share of the variance", ticksuffix="%")
-    return pair_matrix(shares, "%{z:.2f}% of the variance", texttemplate="%{z:.1f}", colorbar=bar, **scale)
+    return pair_matrix(shares, "{:.1f}%", "share of the variance", np.asarray, colorbar=bar, **scale)
 
 
 def main_effects(table: pd.DataFrame, space: Space, output: str, colour: str) -> Spec:
     chart, shown = Chart(columns=3, height=160), readable_range([table["low"].min(), table["high"].max()])
     for name, rows in table.groupby("input", sort=False):
         panel = chart.panel(
-            input_axis(name, space.free[name], *rows["value"].iloc[[0, -1]], 0.08), axis(output, range=shown)
+            input_axis(name, space.free[name], rows["value"].min(), rows["value"].max(), 0.08),
+            axis(output, range=shown),
         )
         panel.band(rows["value"], rows["low"], rows["high"], colour)
         panel.line(rows["value"], rows["mean"], colour, hover=f"{plain(name)} = %{{x}}<br>{plain(output)} = %{{y}}")

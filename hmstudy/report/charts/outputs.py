@@ -1,12 +1,13 @@
 """Outputs beside their targets: runs, what each target rules out, forecasts, and the make-up of NROY space."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hmstudy.analysis.composition import Composition
-from hmstudy.problem import Target
+from hmstudy.problem import Array, Target
 from hmstudy.report.charts.panels import Chart, nothing, readable_range, thinned
 from hmstudy.report.charts.style import (
     INK,
@@ -17,9 +18,11 @@ from hmstudy.report.charts.style import (
     faded,
     log_axis,
     names_axis,
+    original_of,
     plain,
     wave_axis,
 )
+from hmstudy.report.wording import percent
 from hmstudy.simulators import reservoir
 
 MAX_DOTS = 4000
@@ -58,49 +61,60 @@ def ruled_out(table: pd.DataFrame, colour: str) -> Spec:
         ("ruled_out", "by this target", faded(colour, 0.35)),
         ("alone", "by it alone", colour),
     ):
-        bars = {"x": 100 * table[column].to_numpy(), "y": np.arange(len(labels)), "orientation": "h", "width": 0.65}
+        bars: Spec = {
+            "x": 100 * table[column].to_numpy(),
+            "y": np.arange(len(labels)),
+            "orientation": "h",
+            "width": 0.65,
+        }
+        if column == "ruled_out":
+            bars["text"] = [
+                f"keeps {percent(1 - share, 2)}" if share < 1 else "keeps none tried" for share in table[column]
+            ]
+            bars |= {"textposition": "auto", "textfont": {"size": 11, "color": INK}, "textangle": 0}
         hover = f"%{{hovertext}}<br>%{{x:.3~g}}% ruled out {label}"
         panel.add("bar", label, hover, marker={"color": shade}, hovertext=labels, **bars)
     return chart.spec()
 
 
-def pair_matrix(values: pd.Series, reading: str, **colours: object) -> Spec:
+def pair_matrix(values: pd.Series, form: str, meaning: str, shade: Callable[[Array], Array], **colours: Any) -> Spec:
     """A value for each pair of names, as the lower triangle of a matrix. The names of the first pairs are shown."""
     names = list(dict.fromkeys(name for pair in values.index for name in pair))[:MAX_MATRIX_NAMES]
     square = values.unstack().reindex(index=names, columns=names).to_numpy(float)
     cells = np.where(np.tri(len(names), k=-1, dtype=bool), np.fmax(square, square.T), np.nan)[1:, :-1]
     across, down = [plain(name) for name in names[:-1]], [plain(name) for name in names[1:]]
-    chart = Chart(height=max(34 * len(down), 130) + 5 * min(max(map(len, names)), 30))
+    chart = Chart(height=max(34 * len(down), 130) + 4 * min(max(map(len, names)), 30))
     chart.panel(names_axis(across, downwards=False), names_axis(down)).add(
         "heatmap",
-        hover=f"%{{text}}<br>{reading}",
-        z=cells,
-        text=[[f"{a} with {b}" for a in across] for b in down],
+        hover=f"%{{hovertext}}<br>{meaning}: %{{text}}",
+        z=shade(cells),
+        text=[["" if np.isnan(cell) else form.format(cell) for cell in row] for row in cells],
+        hovertext=[[f"{a} with {b}" for a in across] for b in down],
+        texttemplate="%{text}",
+        textfont={"size": 11},
         xgap=2,
         ygap=2,
         hoverongaps=False,
         **colours,
     )
     spec = chart.spec()
-    spec["layout"]["meta"]["widths"] = [0, 380 + 50 * len(names)]
+    spec["layout"]["meta"]["widths"] = [200 + 36 * len(names), 380 + 50 * len(names)]
     return spec
 
 
 def conflicts(table: pd.DataFrame) -> Spec:
     if table.empty:
         return nothing("One target has no other to conflict with")
-    # On a scale of doublings, purple where targets pull apart and green where they agree.
-    scale = {"colorscale": [[0, "#762a83"], [0.5, "#f0f0f0"], [1, "#1b7837"]], "zmin": -3, "zmax": 3}
-    ticks = {"tickvals": [-3, 0, 3], "ticktext": ["≤ 1/8", "1", "≥ 8"]}
-    overlap = table["overlap"].where(table["verdict"] != "conflict", 0)
-    spec = pair_matrix(overlap, "overlap %{customdata:.2~g}", colorbar=colour_bar("Overlap", **ticks), **scale)
-    (heatmap,) = spec["data"]
-    heatmap |= {
-        "texttemplate": "%{customdata:.2~g}",
-        "customdata": heatmap["z"],
-        "z": np.log2(heatmap["z"].clip(1 / 8, 8)),
-    }
-    return spec
+    return pair_matrix(
+        table["overlap"].where(table["verdict"] != "conflict", 0),
+        "{:.2f}",
+        "overlap",
+        lambda overlap: np.log2(overlap.clip(1 / 8, 8)),
+        colorscale=[[0, "#762a83"], [0.5, "#f0f0f0"], [1, "#1b7837"]],
+        zmin=-3,
+        zmax=3,
+        colorbar=colour_bar("Overlap", tickvals=[-3, 0, 3], ticktext=["≤ 1/8", "1", "≥ 8"]),
+    )
 
 
 def uncertainty(draws: pd.DataFrame, targets: Mapping[str, Target], cutoff: float, colour: str) -> Spec:
@@ -128,7 +142,8 @@ def composition(found: Composition) -> Spec:
         panel = chart.panel(x_axis, y_axis, f"After wave {wave}")
         for branch, rows in curves.groupby("branch", sort=False):
             hover = f"{plain(branch)}<br>{plain(found.output)} = %{{x}}<br>density %{{y:.3~g}}"
-            panel.line(rows["value"], rows["density"], branch_colour(branch), branch, hover)
+            dash = {"dash": "solid" if original_of(branch) == branch else "dashdot"}
+            panel.line(rows["value"], rows["density"], branch_colour(branch), branch, hover, line=dash)
         for end in {found.target.low, found.target.high} - {-np.inf, np.inf}:
             panel.rule("x", end, "target")
     return chart.spec()

@@ -82,13 +82,13 @@ class Panel:
         )
 
     def line(self, x: Any, y: Any, colour: str, name: str = "", hover: str = "", **trace: Any) -> None:
-        style = {"mode": "lines+markers" if "marker" in trace else "lines", "line": {"color": colour, "width": 2}}
-        style["line"] |= trace.pop("line", {})  # type: ignore[operator]
-        self.add("scatter", name, hover, x=floats(x), y=floats(y), **style | trace)
+        style = {"color": colour, "width": 2} | trace.pop("line", {})
+        mode = "lines+markers" if "marker" in trace else "lines"
+        self.add("scatter", name, hover, x=floats(x), y=floats(y), mode=mode, line=style, **trace)
 
     def band(self, x: Any, low: Any, high: Any, colour: str, group: str = "") -> None:
         x, low, high = floats(x), floats(low), floats(high)
-        outline = {"x": np.concatenate([x, x[::-1]]), "y": np.concatenate([low, high[::-1]]), "mode": "none"}
+        outline: Spec = {"x": np.concatenate([x, x[::-1]]), "y": np.concatenate([low, high[::-1]]), "mode": "none"}
         self.add("scatter", fill="toself", fillcolor=faded(colour, 0.16), legendgroup=plain(group), **outline)
 
     def steps(self, edges: Array, heights: Array, colour: str, name: str = "", hover: str = "") -> None:

@@ -27,8 +27,15 @@ DASHES = ("solid", "dash", "dot", "dashdot")
 
 def _measures(table: pd.DataFrame, whole: pd.DataFrame) -> list[tuple[str, Spec]]:
     """The axes for `table`, a part of `whole`. The truth is not known for users' own simulators."""
-    size = log_axis("NROY size", 100 * table.filter(["nroy", "nroy_high", "perfect"]), "%", hoverformat=".3~g")
-    return [(SIZE, size), (TRUTH, truth_axis())] if whole[TRUTH].notna().any() else [(SIZE, size)]
+    sizes = 100 * table.filter(["nroy", "nroy_low", "nroy_high", "perfect"]).to_numpy(float).ravel()
+    sizes, options = sizes[sizes > 0], {}
+    if "runs" in whole and len(last_wave(whole)) == 1 and len(sizes):
+        # With nothing else to compare it with, a lone match is set against the whole input space.
+        ends = np.log10([sizes.min() / 1.5, 100])
+        sizes, options = 10**ends, {"range": list(ends + 0.05 * np.ptp(ends) * np.array([-1, 1]))}
+    size = log_axis("NROY size", sizes, "%", hoverformat=".3~g", **options)
+    truth = truth_axis(100 * table.filter([TRUTH, f"{TRUTH}_low"]).min(axis=None))
+    return [(SIZE, size), (TRUTH, truth)] if whole[TRUTH].notna().any() else [(SIZE, size)]
 
 
 def _per_cent(rows: pd.DataFrame, measure: str) -> list[pd.Series]:
@@ -61,7 +68,7 @@ def sizes(summary: pd.DataFrame) -> Spec:
     groups = summary.groupby(["problem"] if can_overlay(summary) else ["problem", "condition"], sort=False)
     for key, table in groups:
         for measure, y_axis in _measures(table, summary):
-            panel = chart.panel(wave_axis(int(table["wave"].max())), y_axis, _title(*key) if len(groups) > 1 else "")
+            panel = chart.panel(wave_axis(int(table["wave"].max())), y_axis, _title(*key) if groups.ngroups > 1 else "")
             _by_wave(panel, table, measure)
             if measure == SIZE:
                 _mark_perfect(panel, "y", table)
@@ -168,7 +175,7 @@ def costs(summary: pd.DataFrame) -> Spec:
             ("runs", axis("Simulator runs so far")),
             ("seconds", log_axis("Seconds so far", table["seconds"])),
         ):
-            for measure, y_axis in _measures(table, summary):
+            for measure, y_axis in _measures(table.drop(columns="perfect"), summary):
                 panel = chart.panel(x_axis, y_axis, problem if several else "")
                 for (condition, branch), rows in list(table.groupby(["condition", "branch"], sort=False))[::-1]:
                     hover = f"{plain(_title(branch, condition))}<br>%{{x}} {cost}: %{{y}}"

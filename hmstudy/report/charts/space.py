@@ -36,7 +36,7 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
         start, stop = (place + 0.05) / count, (place + 0.95) / count
         scale = input_axis(name, space.free[name], edges[0], edges[-1])
         scale |= {"showgrid": False, "anchor": "free", "position": 0, "tickfont": {"size": 10}}
-        scale["title"]["font"] = {"size": 13 if len(name) < 13 else 10}
+        scale["title"]["font"] = {"size": 12 if len(name) < 13 else 10}
         chart.layout[f"xaxis{suffix}"] = scale | {"domain": [start, stop]}
         rows = {"domain": [1 - stop, 1 - start]}
         # The top row's own panel is a histogram, but the heat maps beside it need the input's scale.
@@ -56,18 +56,26 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
     scales = {
         "coloraxis": {"colorscale": shades(colour), "cmin": 0, "cmax": densest or 100}
         | {"colorbar": colour_bar("NROY density", ticksuffix="%", exponentformat="e", **lower)},
-        "coloraxis2": {"colorscale": IMPLAUSIBILITY_SCALE, "cmin": 0, "cmax": 2 * cutoff}
-        | {"colorbar": colour_bar("Least implausibility", **upper)},
+        "coloraxis2": _implausibility_scale(view, cutoff) | {"colorbar": colour_bar("Least implausibility", **upper)},
     }
     side = 140 + 125 * count
     size = {"height": side, "showlegend": False, "meta": {"widths": [130 + 85 * count, max(side + 160, 600)]}}
     return {"data": chart.data, "layout": chart.layout | scales | size}
 
 
+def _implausibility_scale(view: Projections, cutoff: float) -> Spec:
+    """Where nothing matches, the dark half of the scale is stretched to show where a match comes nearest."""
+    cells = np.concatenate([grid.ravel() for grid in view.least.values()] or [np.zeros(1)]).clip(max=1e6)
+    if cells.min() < cutoff:
+        return {"colorscale": IMPLAUSIBILITY_SCALE, "cmin": 0, "cmax": 2 * cutoff}
+    dark = [[0, IMPLAUSIBILITY_SCALE[2][1]], IMPLAUSIBILITY_SCALE[3]]
+    return {"colorscale": dark, "cmin": cells.min(), "cmax": max(np.quantile(cells, 0.9), 1.1 * cells.min())}
+
+
 def _heat(chart: Chart, view: Projections, across: str, up: str, cells: Array, scale: str, reading: str) -> None:
     x, y = (axis_suffix(list(view.edges).index(name) + 1) for name in (across, up))
     hover = f"{plain(across)} = %{{x:.3~g}}<br>{plain(up)} = %{{y:.3~g}}<br>{reading}"
-    grid = {"x": view.edges[across], "y": view.edges[up], "z": cells, "coloraxis": scale, "hoverongaps": False}
+    grid: Spec = {"x": view.edges[across], "y": view.edges[up], "z": cells, "coloraxis": scale, "hoverongaps": False}
     panel = Panel(chart, f"x{x}", f"y{y}")
     panel.add("heatmap", hover=hover, **grid)
     if scale == "coloraxis":
@@ -125,8 +133,8 @@ def true_space(
 ) -> Spec:
     """Figures 8 and 9."""
     layers = [
-        (f"NROY space of {branch}", sample, {"color": faded(branch_colour(branch), 0.55), "size": 5}),
-        ("true NROY space", true[kept], {"color": INK, "size": 3}),
+        (f"NROY space of {branch}", sample, {"color": faded(branch_colour(branch), 0.45), "size": 5}),
+        ("true NROY space", true[kept], {"color": INK, "size": 6, "line": {"color": "white", "width": 0.6}}),
         ("true, but ruled out", true[~kept], {"color": "#882255", "size": 7, "symbol": "x"}),
     ]
     return _scatter_pairs(space, names, layers)

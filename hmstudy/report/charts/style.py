@@ -58,7 +58,7 @@ def plain(text: object) -> str:
 
 def axis(title: object = "", **options: Any) -> Spec:
     return {
-        "title": {"text": plain(title), "standoff": 6},
+        "title": {"text": plain(title), "standoff": 6, "font": {"size": 12.5}},
         "automargin": True,
         "gridcolor": "#eef0f3",
         "zeroline": False,
@@ -86,8 +86,10 @@ def log_axis(title: object, values: Any, unit: str = "", **options: Any) -> Spec
     return axis(title, type="log", tickvals=ticks, ticktext=labels, ticksuffix=unit, **options)
 
 
-def truth_axis() -> Spec:
-    return axis("Truth kept", ticksuffix="%", hoverformat=".1f")
+def truth_axis(lowest: float) -> Spec:
+    """In per cent. It always shows the top five points, so that a trifling loss looks trifling."""
+    span = 100 - np.fmin(lowest, 95)
+    return axis("Truth kept", ticksuffix="%", hoverformat=".1f", range=[100 - 1.07 * span, 100 + 0.06 * span])
 
 
 def wave_axis(waves: int) -> Spec:
@@ -100,11 +102,12 @@ def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0
     ends = [math.log10(end) if log else float(end) for end in (low, high)]
     span = ends[1] - ends[0]
     shown = {"range": [ends[0] - pad * span, ends[1] + pad * span], "type": "log" if log else "linear"}
-    inner = [end + inwards * max(0.08 - pad, 0) * span for end, inwards in zip(ends, (1, -1), strict=True)]
+    margin = max(0.08 - pad, 0) * span
+    first, last = ends[0] + margin, ends[1] - margin
     if log and span > 2:
-        ticks = [10**power for power in _round_ticks(*inner, least_step=1)]
+        ticks = [10**power for power in _round_ticks(first, last, 1)]
     else:
-        ticks = _round_ticks(*(10**end if log else end for end in inner), least_step=limits.integer)
+        ticks = _round_ticks(10**first if log else first, 10**last if log else last, limits.integer)
     if len(ticks) == 3 and max(len(f"{tick:.10g}") for tick in ticks) > 4:
         ticks = ticks[::2]
     return axis(name, tickvals=ticks, ticktext=[f"{tick:.10g}" for tick in ticks], tickangle=0, **shown | options)

@@ -1,6 +1,6 @@
 """The few plain sentences that open a report, worked out from the results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -9,7 +9,7 @@ from hmstudy.analysis.comparison import MATCH, last_wave
 from hmstudy.analysis.ranges import nroy_ranges
 from hmstudy.matching.history import History, Wave
 from hmstudy.report.blocks import Block, Text, Tiles
-from hmstudy.report.wording import counted, digits_for, listed, number, percent, share, when, with_error
+from hmstudy.report.wording import counted, digits_for, listed, number, percent, points, share, when, with_error
 from hmstudy.store.results import Results
 
 ENOUGH_TRUTH, ENOUGH_VALID = 0.95, 0.9
@@ -154,8 +154,10 @@ def study_findings(
     ends = last_wave(summary)
     for problem in ends["problem"].unique()[:MAX_PROBLEMS]:
         yield _problem_finding(problem, ends[ends["problem"] == problem])
-    for by in filter(comparisons.__contains__, ("branch", "condition")):
-        yield from _comparison_finding(comparisons[by].dropna(subset="ratio"), by)
+    by_setting = comparisons.keys() - {"branch", "condition"}
+    for by, table in comparisons.items():
+        if by != "condition" or not by_setting:
+            yield from _comparison_finding(table.dropna(subset="ratio"), by)
     yield from _truth_lost(ends)
     if len(valid):
         by_branch = valid.groupby(level="branch", sort=False).mean()
@@ -197,6 +199,10 @@ def _problem_finding(problem: str, arms: pd.DataFrame) -> Text:
     return Text(f"{text}.{_perfect(best)}", "good" if safe else "warning", f"{problem}.")
 
 
+def _span(values: pd.Series, form: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(form, values.agg(["min", "max"]))))
+
+
 def _comparison_finding(table: pd.DataFrame, by: str) -> Iterator[Text]:
     """For the alternative that does best, and for the paper's own question."""
     if table.empty:
@@ -204,15 +210,19 @@ def _comparison_finding(table: pd.DataFrame, by: str) -> Iterator[Text]:
     best, sentences = table.groupby(by, sort=False)["ratio"].median().idxmin(), []
     for value, rows in table[table[by].isin([best, "gp1"])].groupby(by, sort=False):
         first, smaller, larger = rows.iloc[0], (rows["ratio_high"] < 1).sum(), (rows["ratio_low"] > 1).sum()
-        ratios = " to ".join(dict.fromkeys(number(ratio, 2) for ratio in rows["ratio"].agg(["min", "max"])))
         if rows["ratio_low"].isna().all():
-            doubt = ", which one replicate cannot tell from chance"
+            doubt = "one replicate cannot tell this from chance"
         elif len(rows) == 1:
-            doubt = f" (95% interval {number(first['ratio_low'], 2)} to {number(first['ratio_high'], 2)})"
+            doubt = f"95% interval {number(first['ratio_low'], 2)} to {number(first['ratio_high'], 2)}"
         else:
-            doubt = f", clearly less in {smaller} of {len(rows)} comparisons{when(larger, f' and more in {larger}')}"
-        sentences.append(f"{value} leaves {ratios} times the space of {first['baseline']}{doubt}.")
-    yield Text(" ".join(sentences), "good", "Paired by replicate.")
+            doubt = f"clearly less in {smaller} of {len(rows)} comparisons{when(larger, f', more in {larger}')}"
+        truth = f", and truth kept changes by {_span(rows['truth_change'], points)} points"
+        sentences.append(
+            f"Against {first['baseline']}, {value} leaves {_span(rows['ratio'], lambda ratio: number(ratio, 2))} times "
+            f"the space ({doubt}){when(rows['truth_change'].notna().any(), truth)}."
+        )
+    lead = {"branch": "Branches, paired.", "condition": "Paired by replicate."}.get(by, f"The effect of {by}.")
+    yield Text(" ".join(sentences), "good", lead)
 
 
 def _truth_lost(ends: pd.DataFrame) -> Iterator[Text]:

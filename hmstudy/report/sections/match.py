@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hmstudy.analysis import calibration, sensitivity
@@ -26,6 +28,7 @@ MAX_WAVES, MAX_PAGES, MAX_VALIDATION_PLOTS, MAX_SENSITIVITIES = 5, 4, 24, 8
 # A realisation of an emulator costs this much more a point than its mean.
 REALISATION_SECONDS = 1e-5
 SEARCHED_CELLS = 500
+CALL_SECONDS = 1e-4
 
 
 def _pages(names: list[str]) -> dict[str, list[str]]:
@@ -52,6 +55,24 @@ def checked_outputs(wave: Wave) -> list[str]:
     return [row.output for row in sorted(wave.diagnostics.itertuples(), key=lambda row: row.valid)]
 
 
+def line_plot(histories: dict[str, History], whose: str, truth: Any = None) -> Iterator[Block]:
+    """From the run of wave 1 that is nearest its target to that run's nearest neighbour, or across a lone input."""
+    history = next(iter(histories.values()))
+    space, runs, specs = history.problem.space, history.waves[0].runs, {}
+    shared = [name for name in history.problem.targets if all(name in each.nroy.targets for each in histories.values())]
+    for output in shared[:MAX_SENSITIVITIES]:
+        made = runs[np.isfinite(runs[output]) & ~runs["held_back"]].drop_duplicates(space.names)
+        if space.dimension == 1 or len(made) < 2:
+            ends = space.from_cube(np.outer([-1.0, 1.0], np.ones(space.dimension)))
+        else:
+            cube, misses = space.to_cube(made), history.problem.targets[output].distance(made[output].to_numpy())
+            ends = made.iloc[np.argsort(np.linalg.norm(cube - cube[np.argmin(misses)], axis=1))[:2]]
+        specs[output] = views.along_line(histories, ends[:1], ends[1:], output, truth=truth)
+    if specs:
+        where = when(space.dimension > 1, ", from the run of wave 1 that came nearest the target to its neighbour")
+        yield Plot("Along a line", f"{whose}, with 99% bounds{where} (the paper's figures 1 and 2).", specs, "Output")
+
+
 def _figure(column: str, low: str, high: str, row: Any) -> str:
     """With enough digits to tell the row's limits apart."""
     value = getattr(row, column)
@@ -69,7 +90,7 @@ class MatchSections:
         parts = {
             "What is left": self.space,
             "Targets and runs": self.targets,
-            "Can the emulators be trusted?": self.trust,
+            "Can the emulators be trusted?": lambda: chain(self.trust(), self.line()),
         }
         if self.subject.targets:
             parts |= {"Which inputs matter": self.sensitivity, "Outputs over NROY space": self.forecasts}
@@ -135,8 +156,9 @@ class MatchSections:
             used = self._judging(stage)
             each = SEARCHED_CELLS * (self.subject.space.dimension + 2) * sum(map(mean_seconds, used))
             each = each * len(names) ** 2 / views.MATRIX_INPUTS**2 + SEARCHED_CELLS / 5 * prediction_seconds(used)
+            each += CALL_SECONDS * len(used) * len(names) ** 2
             try:
-                steps = self.effort.points(each, 4, 10, used, "hm.plot_pairs")
+                steps = self.effort.points(each * len(stages) / 2, 4, 10, used, "hm.plot_pairs")
             except TooCostlyError:
                 steps = 0
             specs[str(wave)] = views.pairs(stage, names=names, steps=steps)
@@ -145,10 +167,11 @@ class MatchSections:
         if len(names) == 1:
             return Plot("NROY space", "How the points that are left spread over the input.", specs, "After wave")
         caption = (
-            "Below the diagonal: the share of the space behind each cell that is not ruled out. Above it: the least "
-            "implausibility that a search found there, pale where a match is possible. On it: each input alone. "
-            "An axis closes in where little of its range is left."
+            "Below the diagonal: the share of space behind each cell that is not ruled out, lightly smoothed. Above "
+            "it: the least implausibility that a search found there, pale where a match is possible. On it: each "
+            "input alone. An axis closes in where little of its range is left."
         )
+        caption += when(not len(self.history.waves[-1].sample), " Nothing is left, so the lightest cells come nearest.")
         caption += when(not steps, " The search would have held up this report; hm.plot_pairs makes it.")
         caption += _left_out(len(names), self.subject.space.names, "hm.plot_pairs")
         return Plot("NROY space by pairs of inputs", caption, specs, "After wave")
@@ -210,23 +233,32 @@ class MatchSections:
         )
         yield Table.of(
             "Diagnostics",
-            "Errors are root mean squares, and coverage is of 95% intervals. The Mahalanobis distance of the test runs "
-            "should be near their number.",
+            "LOO is leave-one-out. Errors are root mean squares, and coverage is of 95% intervals. The Mahalanobis "
+            "distance of the test runs should be near their number.",
             table.assign(verdict=table["valid"].map({True: "passes", False: "FAILS"})),
             {"Output": "output", "Wave": "wave", "Check": "verdict", "Scale": "scale"},
             {
                 "Runs": lambda row: f"{row.training_runs:,}",
                 "Terms": lambda row: row.terms,
                 "Noise sd": lambda row: number(row.noise_sd, 2),
-                "Leave-one-out error": lambda row: number(row.loo_rmse, 2),
-                "Its coverage": lambda row: share(row.loo_coverage),
+                "LOO error": lambda row: number(row.loo_rmse, 2),
+                "LOO coverage": lambda row: share(row.loo_coverage),
                 "Test error": lambda row: number(row.test_rmse, 2),
                 "Test coverage": lambda row: share(row.test_coverage),
                 "Mahalanobis / test runs": lambda row: when(
-                    row.test_runs, f"{number(row.mahalanobis)} / {row.test_runs}"
+                    row.test_runs, f"{number(row.mahalanobis, 2)} / {row.test_runs}"
                 ),
             },
         )
+
+    def line(self) -> Iterator[Block]:
+        if not self.brief:
+            stages = {f"wave {self.waves[0]}": self.history} | {
+                f"wave {w}": self.history.until(w) for w in self.waves[1:][-1:]
+            }
+            used = [fit for stage in stages.values() for fit in list(stage.emulators.values())[:MAX_SENSITIVITIES]]
+            self._afford(used, 200, 200, "hm.plot_line")
+            yield from line_plot(stages, f"What the emulators of {listed(list(stages)[::-1])} predict")
 
     def sensitivity(self) -> Iterator[Block]:
         subject, problem = self.subject, self.history.problem
@@ -253,6 +285,7 @@ class MatchSections:
             "Sobol indices over the whole input space: the variance that an input explains alone, and with all its "
             "interactions. The 95% intervals hold the emulator's uncertainty and the error of a quick integration."
         )
+        caption += when(subject.space.dimension > outputs.MAX_BARS, f" The top {outputs.MAX_BARS} inputs are shown.")
         yield Plot(
             "Shares of variance", caption + _left_out(len(names), list(subject.broad), "hm.sobol"), singles, "Output"
         )
@@ -334,7 +367,7 @@ class MatchSections:
             {"Output": "Index"},
             {
                 "Target": lambda row: describe_target(subject.targets[row.Index]),
-                "Prediction": lambda row: number(row.mean, digits_for(row.mean, 10 * row.sd)),
+                "Prediction": lambda row: number(row.mean, min(digits_for(row.mean, 10 * row.sd), 6)),
                 "Its sd": lambda row: number(row.sd, 2),
                 "Implausibility": lambda row: f"{row.implausibility:.2f}" if row.implausibility < 1e6 else "over 1e6",
             },

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from hmstudy.analysis.composition import composition
@@ -13,7 +12,7 @@ from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table, Text
 from hmstudy.report.charts import outputs, progress
-from hmstudy.report.charts.style import original_of
+from hmstudy.report.charts.style import Spec, original_of
 from hmstudy.report.sections.match import checked_outputs
 from hmstudy.report.sections.study import MAX_VIEWS, StudySections
 from hmstudy.report.wording import MISSING, counted, number, percent, with_error, with_interval
@@ -28,6 +27,10 @@ PUBLISHED_VARIANCES = {
     ("f1", "regression", 4): "11.19",
     ("f1", "gp1", 4): "2.38",
 }
+PUBLISHED_RESERVOIR = (
+    "On the original IC fault model, the paper's four waves left 61% (regression), 26.3% (gp4) and 11.5% (gp1). Unless "
+    "this study was given the original database, its reservoir is a stand-in, and compares with those in kind only."
+)
 PUBLISHED_BRANCHES = {"regression": "regression", "gp1": "gp"}
 FEATURED = ("regression", "gp1", "adaptive")
 
@@ -117,25 +120,6 @@ def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
     )
 
 
-def line_between_runs(histories: dict[str, History], truth: Any, replicate: int) -> Iterator[Block]:
-    """From the run of wave 1 that is nearest its target to that run's nearest neighbour."""
-    firsts = {branch: history.until(1) for branch, history in histories.items()}
-    history = next(iter(firsts.values()))
-    shared = [name for name in history.problem.targets_at(1) if all(name in each.emulators for each in firsts.values())]
-    if not shared:
-        return
-    output, space, runs = shared[0], history.problem.space, history.waves[0].runs
-    runs = runs[np.isfinite(runs[output]) & ~runs["held_back"]].drop_duplicates(space.names)
-    start, cube = np.argmin(history.problem.targets[output].distance(runs[output].to_numpy())), space.to_cube(runs)
-    end = np.argsort(np.linalg.norm(cube - cube[start], axis=1))[1]
-    caption = (
-        f"The emulators of wave 1 in replicate {replicate}, with 99% bounds, from the run that came nearest the target "
-        "to its neighbour (the paper's figures 1 and 2)."
-    )
-    spec = views.along_line(firsts, runs.iloc[[start]], runs.iloc[[end]], output, truth=truth)
-    yield Plot("Along a line between two runs", caption, {"": spec})
-
-
 def branch_validation(histories: dict[str, History]) -> Iterator[Block]:
     specs = {
         f"{branch}, wave {wave}, {output}": views.validation(history, output, wave)
@@ -186,7 +170,7 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
     )
     yield Plot("Every draw", caption, specs, "Wave")
     yield Table.of(
-        "Design or fit?",
+        "Design against fit",
         "Standard deviations of log size, and the design's share of its variance. Where a wave levelled off too early, "
         "the fit is blamed if the original runs, fitted otherwise, make half of the best draw's gain.",
         design_sensitivity(results),
@@ -204,7 +188,7 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
             "Fit blamed": lambda row: row.blamed_on_fit,
         },
     )
-    summary, repaired = study.summary, {}
+    summary, repaired = study.summary, dict[str, Spec]()
     for (problem, condition, branch), rows in summary.groupby(["problem", "condition", "branch"], sort=False):
         if original_of(branch) != branch and len(repaired) < MAX_VIEWS:
             same = summary[(summary["problem"] == problem) & (summary["condition"] == condition)]

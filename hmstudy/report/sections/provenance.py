@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
+from typing import Any
 
 import pandas as pd
 
@@ -18,7 +19,7 @@ def targets_table(problems: dict[str, Problem]) -> Table:
         for name, problem in problems.items()
         for output, target in problem.targets.items()
     ]
-    late = any(row["target"].from_wave > 1 for row in rows)  # type: ignore[union-attr]
+    late = any(target.from_wave > 1 for problem in problems.values() for target in problem.targets.values())
     return Table.of(
         "Targets",
         "",
@@ -35,18 +36,19 @@ def targets_table(problems: dict[str, Problem]) -> Table:
 
 def provenance(results: Results) -> Iterator[Block]:
     """The folder's path is left out, as the report may be sent on."""
-    versions = ", ".join(f"{package} {numbers}" for package, numbers in results.provenance["versions"].items())
+    record: dict[str, Any] = results.provenance
+    versions = ", ".join(f"{package} {numbers}" for package, numbers in record["versions"].items())
     facts = {
-        "Seed": str(results.provenance["seed"]),
+        "Seed": str(record["seed"]),
         "Matches finished": f"{results.finished:,} of {results.planned:,}",
         "Rule": "; ".join(results.waves["rule"].unique()[:8]),
         "Size found by": ", ".join(results.waves["method"].unique()),
         "Computed with": versions,
-        "Results format": f"version {results.provenance['format_version']}",
+        "Results format": f"version {record['format_version']}",
         "Report made with": f"hmstudy {version('hmstudy')}, plotly {version('plotly')}",
     }
     yield Table(
-        results.name, "", ["Item", "Value"], [[item, value] for item, value in facts.items() if value], labels=2
+        "The record", "", ["Item", "Value"], [[item, value] for item, value in facts.items() if value], labels=2
     )
     yield targets_table(results.problems)
     yield Table.of(

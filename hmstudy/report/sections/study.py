@@ -75,14 +75,13 @@ class StudySections:
             "By wave" if lone else "At the last wave",
             "Means ± Monte Carlo standard errors." if summary["replicates"].max() > 1 else "",
             summary if lone else last_wave(summary),
-            self.labels(summary),
+            self.labels(summary) | {"Wave": "wave"},
             {
-                "Wave": lambda row: row.wave,
-                "Replicates": lambda row: f"{row.replicates:,}",
-                "Runs": lambda row: f"{row.runs:,.0f}",
                 "NROY size": lambda row: with_error(row.nroy, row.nroy_se),
                 "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se),
                 "Size over perfect": lambda row: number(row.nroy / row.perfect if row.perfect else float("nan")),
+                "Replicates": lambda row: f"{row.replicates:,}",
+                "Runs": lambda row: f"{row.runs:,.0f}",
                 "Seconds": lambda row: with_error(row.seconds, row.seconds_se, ""),
             },
         )
@@ -133,15 +132,17 @@ def wave_table(waves: pd.DataFrame) -> Table:
         "Wave by wave",
         "",
         waves,
-        {"Wave": "wave", "Emulator": "kind", "State": "status"},
+        {"Wave": "wave"},
         {
-            "Runs": lambda row: f"{row.runs:,}",
-            "Failed": lambda row: row.failed or "",
             "NROY size": lambda row: percent(row.nroy),
             "95% interval": lambda row: when(
                 row.nroy_low < row.nroy_high, f"{percent(row.nroy_low)} to {percent(row.nroy_high)}"
             ),
             "Truth kept": lambda row: share(row.truth_kept),
+            "Runs": lambda row: f"{row.runs:,}",
+            "Failed": lambda row: row.failed or "",
+            "Emulator": lambda row: row.kind,
+            "State": lambda row: row.status,
             "Seconds": lambda row: number(row.seconds, 2),
         },
     )

@@ -59,6 +59,8 @@ async function request(wanted) {
     if (next) await draw(next).catch(console.error);
   }
   drawing = false;
+  for (const box of document.querySelectorAll(".rows, .frame"))
+    box.closest("figure").classList.toggle("wide", box.scrollWidth > box.clientWidth + 2);
   document.body.dataset.drawn = "all";
 }
 
