@@ -1,5 +1,6 @@
 """Commands for one's own model: init, and for runs made elsewhere, propose, add and undo."""
 
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -63,7 +64,8 @@ def propose(
     write_csv(design, sys.stdout.buffer)
     wave = match.history.next_wave
     past = f", past the {plan.waves} that the study plans" * (wave > plan.waves)
-    say(f"Wave {wave}{past}: {len(design):,} runs. Put their outputs beside them, then: hmstudy add {study} RUNS.csv")
+    then = shlex.join(["hmstudy", "add", str(study), "RUNS.csv", *(["--out", str(folder)] if out else [])])
+    say(f"Wave {wave}{past}: {len(design):,} runs. Put their outputs beside them, then: {then}")
 
 
 def add(

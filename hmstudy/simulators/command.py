@@ -66,6 +66,7 @@ class Command(Simulator):
         object.__setattr__(self, "arguments", tuple(map(str, self.arguments)))
         object.__setattr__(self, "base", Path(self.base).absolute())
         object.__setattr__(self, "bundle", Bundle.of(self.base, self._files_to_send()))
+        self._require_program()
 
     def _files_to_send(self) -> list[Path]:
         listed = [self.base / name for name in (*self.files, *filter(None, [self.template]))]
@@ -79,6 +80,20 @@ class Command(Simulator):
         """A run's own files do not count, though a trial by hand may have left some of those names in `base`."""
         own = (Path(self.input_file), Path(self.output_file or ""))
         return Path(argument) not in own and os.path.isfile(folder / argument)  # noqa: PTH113  False for overlong text
+
+    def _require_program(self) -> None:
+        """One with an absolute path is taken on trust, as it may be installed on the workers alone."""
+        program = self.arguments[0]
+        if Path(program).is_absolute() or PLACEHOLDER.fullmatch(program) or shutil.which(self.base / program):
+            return
+        if (self.base / program).is_file():
+            raise InputError(
+                f'{program} is not executable. Use chmod +x, or put its interpreter, such as "{{python}}", first'
+            )
+        if "/" in program or not shutil.which(program):
+            raise InputError(
+                f"there is no program {program!r} in {self.base} or on PATH. Each argument is an item of its own"
+            )
 
     def check(self, inputs: Sequence[str]) -> None:
         """Find a mistyped placeholder before any run is made."""

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from importlib.util import module_from_spec, spec_from_file_location
@@ -109,9 +109,14 @@ class FileFunction(Shipped):
         return f"{self.name}:{self.bundle.digest}"
 
 
-@cache
+_executing: set[Bundle] = set()
+
+
+@lru_cache(maxsize=1)
 def _executed(bundle: Bundle, file: str) -> ModuleType:
     """Once a process. Another study's modules of the same names, or older versions of these, are put out first."""
+    if bundle in _executing:
+        raise InputError(f'importing {file} starts the study again; put that line under if __name__ == "__main__":')
     folder = bundle.folder()
     for name, _ in bundle.files:
         if name.endswith(".py") and name != file:
@@ -121,10 +126,13 @@ def _executed(bundle: Bundle, file: str) -> ModuleType:
     spec = spec_from_file_location(f"{_module_name(file)}_{bundle.digest[:8]}", folder / file)
     assert spec
     module = sys.modules[spec.name] = module_from_spec(spec)
+    _executing.add(bundle)
     try:
         exec(compile(dict(bundle.files)[file], folder / file, "exec", dont_inherit=True), module.__dict__)
     except (Exception, SystemExit) as error:
         raise InputError(f"{file} cannot be imported: {type(error).__name__}: {error}") from error
+    finally:
+        _executing.remove(bundle)
     return module
 
 

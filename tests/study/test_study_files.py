@@ -31,6 +31,8 @@ def load(tmp_path):
     (tmp_path / "new" / "model.py").write_text("def simulate(x): ...")
     (tmp_path / "broken.py").write_text("import absent_package")
 
+    (tmp_path / "again.py").write_text(f"import hmstudy\nhmstudy.run_study({str(tmp_path / 'study.toml')!r}, cpus=0)")
+
     def save_and_load(text, **options):
         (tmp_path / "study.toml").write_bytes(text.encode() if isinstance(text, str) else text)
         return replace(load_study(tmp_path / "study.toml", **options), text="")
@@ -123,6 +125,7 @@ def test_shorthands_and_names_with_symbols(load):
         (":simulate", "", "must name a file or module and a function"),
         ("new/model", "model", "there is no file"),
         ("new/model", "broken", "broken.py cannot be imported.*absent_package"),
+        ("new/model", "again", "importing again.py starts the study again"),
         ("function", "command", "simulator.command: must be a list of arguments"),
         ("function", "database", "simulator.database: .*no such file"),
         (CLEAN, "", r"no \[inputs\]"),
