@@ -40,6 +40,11 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results {self.name!r} in {self.folder}: {self.finished} of {self.planned} matches finished>"
 
+    def _repr_html_(self) -> str:
+        from hmstudy.report.page import results_html
+
+        return results_html(self)
+
     @cached_property
     def problems(self) -> dict[str, Problem]:
         return {name: restore(described, self.folder) for name, described in self._manifest.problems.items()}
