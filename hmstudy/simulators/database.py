@@ -38,18 +38,11 @@ class Database:
         return self._rows[names]
 
     def look_up(self, problem: Problem, design: pd.DataFrame) -> pd.DataFrame:
-        """The outputs at each point of a design, NaN where there is no row. Replicates are handed out in turn."""
+        """The design with its outputs. Replicates are handed out in turn, and those that a point lacks left out."""
         names, rows = problem.space.names, self.rows(problem)
-        rows = rows[rows[names[0]].isin(design[names[0]])]
-        replicates: dict[tuple[float, ...], list[int]] = {}
-        for label, point in zip(rows.index, rows[names].itertuples(index=False, name=None), strict=True):
-            replicates.setdefault(point, []).append(label)
-        labels = []
-        for point in design[names].itertuples(index=False, name=None):
-            queue = replicates.get(point, [-1])
-            labels.append(queue[0])
-            queue.append(queue.pop(0))
-        return rows.reindex(labels)[problem.outputs]
+        rows = rows.loc[rows[names[0]].isin(design[names[0]]), [*names, *problem.outputs]]
+        asked, held = (table.assign(replicate=table.groupby(names).cumcount()) for table in (design, rows))
+        return asked.merge(held, on=[*names, "replicate"]).drop(columns="replicate")
 
     def fingerprint(self, problem: Problem) -> str:
         return sha256(self.rows(problem).to_numpy(float).tobytes()).hexdigest()

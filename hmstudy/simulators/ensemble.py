@@ -79,6 +79,7 @@ def read_ensemble(
     spelled = {name: name for name in (*problem.inputs, *problem.outputs)} | dict(columns or {})
     required = [spelled[name] for name in (*problem.space.names, *needed)]
     optional = [label for label in spelled.values() if label not in required]
+    source = pd.DataFrame(source) if isinstance(source, Mapping) else source
     if isinstance(source, pd.DataFrame):
         table, where = _from_frame(source, required, optional, max_rows), ""
         ids = source.get("run")

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
@@ -18,7 +19,10 @@ from hmstudy.simulators.outcomes import Outcomes, Request, Simulator
 from hmstudy.simulators.shipping import Shipped
 
 SPLIT_INTO = 32
-ONE_AT_A_TIME = "If the function takes one run at a time, say so: hm.Function(f, batch=False), or batch = false"
+GIVEN_A_TABLE = (
+    "A function is given a DataFrame of runs. If yours takes one run at a time, say so: "
+    "hm.Function(f, batch=False), or batch = false in a study file"
+)
 
 
 @dataclass(frozen=True)
@@ -106,8 +110,8 @@ def _call_batch(function: Callable[..., Any], parameters: dict[str, bool], reque
     inputs = pd.DataFrame(request.inputs, copy=True)  # the function may write to it
     seeds = {"seed": request.seeds.copy()} if "seed" in parameters else {}
     result = function(inputs, **seeds)
-    if isinstance(result, list) and result and isinstance(result[0], Mapping):
-        result = pd.DataFrame(result)
+    if isinstance(result, list | pd.Series) and isinstance(next(iter(result), None), Mapping):
+        result = pd.DataFrame(list(result), index=result.index if isinstance(result, pd.Series) else None)
     columns = _by_output(result, request.outputs)
     if lacking := _lacking(request.outputs, columns, result):
         raise InputError(lacking)
@@ -153,7 +157,7 @@ def _aligned(name: str, column: Any, count: int) -> Array:
                 raise InputError(f"the index of output {name!r} is not that of the inputs")
             column = column.sort_index()
         column = column.to_numpy(na_value=np.nan)
-    values = np.asarray(column)
+    values = np.ma.filled(column.astype(float), np.nan) if np.ma.isMaskedArray(column) else np.asarray(column)
     if values.size != count:
         raise InputError(f"output {name!r} has {values.size} values for {count} run{'s' * (count > 1)}")
     if values.dtype.kind == "c":
@@ -171,5 +175,5 @@ def _describe(error: BaseException) -> str:
     frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename != __file__]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    hint = f". {ONE_AT_A_TIME}" if "Series" in str(error) else ""
+    hint = f". {GIVEN_A_TABLE}" if re.search("Series|DataFrame|InvalidIndexError", repr(error)) else ""
     return f"{type(error).__name__}: {str(error)[:1000]}{where}{hint}"

@@ -82,7 +82,8 @@ def _tables(problem: Problem, design: pd.DataFrame, seed: Seed, workers: Workers
     ids = design["run"].to_numpy()
     design = design.assign(run_seed=(seeds := run_seeds(seed, ids)))
     if isinstance(problem.simulator, Database):
-        yield runs_table(design, problem.outputs, problem.simulator.look_up(problem, design).to_numpy(float))
+        found = problem.simulator.look_up(problem, design)
+        yield runs_table(found[list(design)], problem.outputs, found[problem.outputs].to_numpy(float))
         return
     request = Request(ids, seeds, {name: design[name].to_numpy() for name in problem.inputs}, problem.outputs)
     by_id = pd.Index(ids)

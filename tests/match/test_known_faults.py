@@ -151,3 +151,9 @@ def test_a_database_lends_its_rows_until_they_run_out(tmp_path):
     assert len(match.runs.merge(rows.rename(columns={"total": "y"})).drop_duplicates(["a", "b"])) == len(match.runs)
     assert match.nroy.contains(match.runs).sum() == true_rows
     assert match.waves["runs"].iloc[-1] < 20
+
+
+def test_a_database_gives_the_replicates_that_it_has_and_invents_none():
+    rows = pd.concat([POINTS[:10], POINTS[:4]]).assign(y=np.random.default_rng(0).normal(size=14))
+    match = hm.history_match(hm.Problem(SQUARE, {"y": hm.Target(0)}, hm.Database(rows)), 1, 10, seed=1, repeats=3)
+    assert sorted(match.runs["y"]) == sorted(rows["y"])

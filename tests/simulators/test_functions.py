@@ -63,6 +63,7 @@ def sorts_in_place(x):
         lambda x: x.assign(y=x["a"] * x["n"]).sort_values("a"),
         lambda x: x.assign(y=x["a"] * x["n"]).sort_values("a", ignore_index=True),
         lambda x: (x["a"] * x["n"]).set_axis(x["a"]).sort_index(),
+        lambda x: x[::-1].apply(lambda row: {"y": row.a * row.n}, axis=1),
         overwrites,
         sorts_in_place,
         lambda a, n: {"y": math.fsum(a for _ in range(n))},
@@ -89,6 +90,7 @@ def raises(x):
         (lambda a, n: a * n if a <= 0.8 else sys.exit(3), "SystemExit: 3"),
         (lambda x: (x["a"] * x["n"])[x["a"] <= 0.8].to_numpy(), "0 values for 1 run"),
         (lambda x: np.where(x["a"] > 0.8, np.inf, x["a"] * x["n"]), "y is inf"),
+        (lambda x: np.ma.masked_where(x["a"] > 0.8, x["a"] * x["n"]), "y is nan"),
         (lambda x: [None if a > 0.8 else a * n for a, n in zip(x["a"], x["n"], strict=True)], "y is nan"),
     ],
 )
