@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from hmstudy.report.figures import plot_posterior as plot_posterior
     from hmstudy.report.figures import plot_ranges as plot_ranges
     from hmstudy.report.figures import plot_redraws as plot_redraws
+    from hmstudy.report.figures import plot_replicates as plot_replicates
     from hmstudy.report.figures import plot_ruled_out as plot_ruled_out
     from hmstudy.report.figures import plot_runs as plot_runs
     from hmstudy.report.figures import plot_sizes as plot_sizes
@@ -98,6 +99,7 @@ _HOMES = {
     "plot_posterior": "report.figures",
     "plot_ranges": "report.figures",
     "plot_redraws": "report.figures",
+    "plot_replicates": "report.figures",
     "plot_ruled_out": "report.figures",
     "plot_runs": "report.figures",
     "plot_sizes": "report.figures",

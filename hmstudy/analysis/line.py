@@ -13,7 +13,7 @@ from hmstudy.problem import Array, Input, Space, Target
 from hmstudy.workers import one_thread
 
 Z_99 = 2.575829
-POSITIONS = np.linspace(0, 1, 101)
+POSITIONS = np.linspace(0, 1, 201)
 Point: TypeAlias = Mapping[str, float] | pd.Series | pd.DataFrame
 
 

@@ -53,7 +53,9 @@ def projections(
     space, sample = subject.space, subject.some_points(stream)
     names = space.names if names is None else [pick(space.names, name, "input") for name in names]
     axes = {name: space.names.index(name) for name in names}
-    bins = BINS if len(names) > 1 else 5 * BINS
+    # Fewer for a small sample, whose gaps would read as holes in the space.
+    bins = int(np.clip((len(sample) / 4) ** 0.5, 4, BINS)) if len(sample) else BINS
+    bins *= 1 if len(names) > 1 else 5
     edges = {name: _edges(space.free[name], sample[:, axis], bins) for name, axis in axes.items()}
     grid = _Grid(axes, {name: space.free[name].to_cube(edges[name]) for name in names})
     shares = {name: np.diff(grid.edges[name]) / 2 for name in names}

@@ -17,7 +17,7 @@ from hmstudy.report.charts.style import original_of
 from hmstudy.report.sections import findings, paper
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import MatchSections, line_plot
-from hmstudy.report.sections.provenance import provenance, targets_table
+from hmstudy.report.sections.provenance import match_provenance, provenance
 from hmstudy.report.sections.study import StudySections, notes_table, wave_table
 from hmstudy.report.wording import counted, listed, when
 from hmstudy.simulators.builtin import RESERVOIR, builtin
@@ -54,8 +54,7 @@ def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
 
 def of_history(history: History) -> Contents:
     contents = of_match(history, listed(history.problem.targets, 3), views.waves_of(history))
-    seed = Text(f"From a match in memory, with seed {history.seed.entropy} and {history.settings}.")
-    contents.sections.append(Section("Provenance", [seed, targets_table({"": history.problem})]))
+    contents.sections.append(Section.of("Provenance", match_provenance(history)))
     return contents
 
 

@@ -1,6 +1,7 @@
 """Each figure, from a match or from results to its specification. `figures` makes these public."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
@@ -17,7 +18,7 @@ from hmstudy.errors import InputError
 from hmstudy.problem import Input, Problem, Target, numeric_columns
 from hmstudy.report.charts import emulators, outputs, progress, space
 from hmstudy.report.charts.panels import nothing, thinned
-from hmstudy.report.charts.style import PALETTE, Spec, branch_colour, faded
+from hmstudy.report.charts.style import SPARE_COLOURS, Spec, branch_colour, faded
 from hmstudy.seeds import Seed
 from hmstudy.simulators import reservoir
 from hmstudy.simulators.database import Database
@@ -59,6 +60,12 @@ def only(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
 def sizes(source: Any, problem: str | None = None, condition: str | None = None) -> Spec:
     """Size and truth kept by wave and branch, with the middle 90% of replicates (the paper's figures 4, 7 and 11)."""
     return progress.sizes(comparison.summarise(only(waves_of(source), problem=problem, condition=condition)))
+
+
+def replicates(results: Any, problem: str | None = None, condition: str | None = None) -> Spec:
+    """How size and truth kept at the last wave vary between replicates."""
+    waves = comparison.progress(only(waves_of(results), problem=problem, condition=condition))
+    return progress.replicates(comparison.last_wave(waves))
 
 
 def sweep(results: Any, problem: str | None = None) -> Spec:
@@ -132,9 +139,9 @@ def _names(subject: Subject, names: Sequence[str] | None, most: int) -> list[str
 
 
 def _distinct_colours(sources: Mapping[Any, Any]) -> list[str]:
-    colours = [colour_of(source) for source in sources.values()]
-    spare = (PALETTE[::-1] * len(colours))[: len(colours)]
-    return [colour if colour not in colours[:place] else spare.pop(0) for place, colour in enumerate(colours)]
+    """Of several from one branch, the last has its colour."""
+    colours, spare = [colour_of(source) for source in sources.values()], cycle(SPARE_COLOURS)
+    return [next(spare) if colour in colours[place + 1 :] else colour for place, colour in enumerate(colours)]
 
 
 def runs(match: Any, names: Sequence[str] | None = None) -> Spec:

@@ -14,11 +14,11 @@ from hmstudy.report.charts.style import (
     Spec,
     axis,
     branch_colour,
+    branch_dash,
     colour_bar,
     faded,
     log_axis,
     names_axis,
-    original_of,
     plain,
     wave_axis,
 )
@@ -142,7 +142,7 @@ def composition(found: Composition) -> Spec:
         panel = chart.panel(x_axis, y_axis, f"After wave {wave}")
         for branch, rows in curves.groupby("branch", sort=False):
             hover = f"{plain(branch)}<br>{plain(found.output)} = %{{x}}<br>density %{{y:.3~g}}"
-            dash = {"dash": "solid" if original_of(branch) == branch else "dashdot"}
+            dash = {"dash": branch_dash(branch)}
             panel.line(rows["value"], rows["density"], branch_colour(branch), branch, hover, line=dash)
         for end in {found.target.low, found.target.high} - {-np.inf, np.inf}:
             panel.rule("x", end, "target")

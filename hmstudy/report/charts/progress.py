@@ -1,17 +1,16 @@
 """Size and truth kept, always side by side: by wave, by condition, against cost, and in paired comparisons."""
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 
 from hmstudy.analysis.comparison import last_wave
-from hmstudy.report.charts.panels import Chart, Panel, whiskers
+from hmstudy.report.charts.panels import Chart, Panel, thinned, whiskers
 from hmstudy.report.charts.style import (
     GREY,
     Spec,
     axis,
     branch_colour,
+    branch_dash,
     branch_marker,
     log_axis,
     names_axis,
@@ -19,6 +18,7 @@ from hmstudy.report.charts.style import (
     plain,
     truth_axis,
     wave_axis,
+    wrapped,
 )
 
 SIZE, TRUTH = "nroy", "truth_kept"
@@ -29,7 +29,7 @@ def _measures(table: pd.DataFrame, whole: pd.DataFrame) -> list[tuple[str, Spec]
     """The axes for `table`, a part of `whole`. The truth is not known for users' own simulators."""
     sizes = 100 * table.filter(["nroy", "nroy_low", "nroy_high", "perfect"]).to_numpy(float).ravel()
     sizes, options = sizes[sizes > 0], {}
-    if "runs" in whole and len(last_wave(whole)) == 1 and len(sizes):
+    if len(last_wave(whole)) == 1 and len(sizes):
         # With nothing else to compare it with, a lone match is set against the whole input space.
         ends = np.log10([sizes.min() / 1.5, 100])
         sizes, options = 10**ends, {"range": list(ends + 0.05 * np.ptp(ends) * np.array([-1, 1]))}
@@ -101,8 +101,21 @@ def _mark_empty(panel: Panel, empty: pd.DataFrame) -> None:
         panel.dots(rows["wave"], 100 * rows["nroy_high"], marker, "empty: at most this", "empty: at most %{y}")
 
 
-def _wrapped(label: object) -> str:
-    return "<br>".join(map(plain, textwrap.wrap(str(label), 26, break_on_hyphens=False)))
+def replicates(ends: pd.DataFrame) -> Spec:
+    """Distribution functions over replicates, from at most 200 quantiles however many there are."""
+    chart = Chart(columns=2)
+    groups = ends.groupby(["problem", "condition"], sort=False)
+    for key, table in groups:
+        for measure, x_axis in _measures(table.drop(columns="perfect"), ends):
+            y_axis = axis("Replicates at or below", ticksuffix="%", range=[0, 102], hoverformat=".0f")
+            panel = chart.panel(x_axis, y_axis, _title(*key) if groups.ngroups > 1 else "")
+            for branch, rows in table.groupby("branch", sort=False):
+                values = rows[measure].dropna().sort_values()
+                steps = thinned(pd.Series(values.to_numpy(), np.arange(1, len(values) + 1) / len(values)), 200)
+                style = {"shape": "hv", "dash": branch_dash(branch)}
+                hover = f"{plain(branch)}: %{{y}} at or below %{{x}}"
+                panel.line(100 * steps, 100 * steps.index, branch_colour(branch), branch, hover, line=style)
+    return chart.spec()
 
 
 def _forest(panel: Panel, table: pd.DataFrame, labels: list[str], values: list[pd.Series]) -> None:
@@ -124,7 +137,7 @@ def _forest(panel: Panel, table: pd.DataFrame, labels: list[str], values: list[p
 
 def _forest_chart(table: pd.DataFrame, columns: int) -> tuple[Chart, list[str], Spec]:
     labels = list(table["label"].unique())
-    ticks = [_wrapped(label) for label in labels]
+    ticks = [wrapped(label, 26) for label in labels]
     row_height = max(10 * table.groupby("label").size().max(), 14 * max(tick.count("<br>") + 1 for tick in ticks)) + 14
     return Chart(columns, max(int(row_height) * len(labels), 90), shared_rows=True), labels, names_axis(ticks)
 

@@ -21,6 +21,7 @@ from hmstudy.report.charts.style import (
     names_axis,
     plain,
     shades,
+    wrapped,
 )
 
 # Light where a match is possible and dark where it is not, with a step at the cut-off, which is half way.
@@ -36,7 +37,7 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
         start, stop = (place + 0.05) / count, (place + 0.95) / count
         scale = input_axis(name, space.free[name], edges[0], edges[-1])
         scale |= {"showgrid": False, "anchor": "free", "position": 0, "tickfont": {"size": 10}}
-        scale["title"]["font"] = {"size": 12 if len(name) < 13 else 10}
+        scale["title"] |= {"text": wrapped(name, 18), "font": {"size": 12 if len(name) < 13 else 10}}
         chart.layout[f"xaxis{suffix}"] = scale | {"domain": [start, stop]}
         rows = {"domain": [1 - stop, 1 - start]}
         # The top row's own panel is a histogram, but the heat maps beside it need the input's scale.

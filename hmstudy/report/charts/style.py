@@ -2,6 +2,7 @@
 
 import html
 import math
+import textwrap
 from typing import Any
 from zlib import crc32
 
@@ -24,7 +25,7 @@ _BRANCHES = {
 }
 _OTHERS = (("#332288", "pentagon"), ("#882255", "star"), ("#999933", "hexagon"), ("#44AA99", "bowtie"))
 _LOG_TICKS = ((1.1, (1, 2, 3, 5)), (2, (1, 2, 5)), (3, (1, 3)), (math.inf, (1,)))
-PALETTE = [colour for colour, _ in (*_BRANCHES.values(), *_OTHERS)]
+SPARE_COLOURS = (GREY, *(colour for colour, _ in _OTHERS))
 
 
 def original_of(branch: str) -> str:
@@ -43,6 +44,11 @@ def branch_colour(branch: str) -> str:
     return branch_marker(branch)["color"]
 
 
+def branch_dash(branch: str) -> str:
+    """For lines without markers."""
+    return "solid" if original_of(branch) == branch else "dashdot"
+
+
 def faded(colour: str, opacity: float) -> str:
     return f"rgba({', '.join(map(str, bytes.fromhex(colour[1:])))}, {opacity:.2f})"
 
@@ -54,6 +60,10 @@ def shades(colour: str) -> list[list[Any]]:
 def plain(text: object) -> str:
     """Plotly reads tags and entities in any text, `$` as the start of TeX, and `%{` as a field of a hover label."""
     return html.escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def wrapped(text: object, width: int) -> str:
+    return "<br>".join(map(plain, textwrap.wrap(str(text), width, break_on_hyphens=False, drop_whitespace=False)))
 
 
 def axis(title: object = "", **options: Any) -> Spec:
@@ -116,7 +126,7 @@ def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0
 def _round_ticks(low: float, high: float, least_step: float) -> list[float]:
     """At most three multiples of a round step."""
     unit = 10.0 ** math.floor(math.log10(max((high - low) / 4, least_step, 1e-300)))
-    for step in unit * np.array([1, 2, 3, 5, 10]):
+    for step in unit * np.array([1, 2, 3 if least_step else 2.5, 5, 10]):
         first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
         if last - first < 3:
             break

@@ -253,12 +253,11 @@ class MatchSections:
 
     def line(self) -> Iterator[Block]:
         if not self.brief:
-            stages = {f"wave {self.waves[0]}": self.history} | {
-                f"wave {w}": self.history.until(w) for w in self.waves[1:][-1:]
-            }
+            stages = {f"wave {wave}": self.history.until(wave) for wave in self.waves[1:][-1:]}
+            stages[f"wave {self.waves[0]}"] = self.history
             used = [fit for stage in stages.values() for fit in list(stage.emulators.values())[:MAX_SENSITIVITIES]]
-            self._afford(used, 200, 200, "hm.plot_line")
-            yield from line_plot(stages, f"What the emulators of {listed(list(stages)[::-1])} predict")
+            self._afford(used, 400, 400, "hm.plot_line")
+            yield from line_plot(stages, f"Predictions after {listed(stages)}")
 
     def sensitivity(self) -> Iterator[Block]:
         subject, problem = self.subject, self.history.problem

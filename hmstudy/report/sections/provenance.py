@@ -1,11 +1,13 @@
 """Where the results came from, and how to get them again."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
+from hmstudy.matching.history import History
 from hmstudy.problem import Problem
 from hmstudy.report.blocks import Block, Code, Table
 from hmstudy.report.sections.match import describe_target
@@ -13,7 +15,7 @@ from hmstudy.report.wording import number, when
 from hmstudy.store.results import Results
 
 
-def targets_table(problems: dict[str, Problem]) -> Table:
+def _targets(problems: dict[str, Problem]) -> Table:
     rows = [
         {"problem": when(len(problems) > 1, name), "output": output, "target": target}
         for name, problem in problems.items()
@@ -34,23 +36,35 @@ def targets_table(problems: dict[str, Problem]) -> Table:
     )
 
 
+def _record(facts: dict[str, object]) -> Table:
+    facts = facts | {"Report made with": f"hmstudy {version('hmstudy')}, plotly {version('plotly')}"}
+    return Table("The record", "", ["Item", "Value"], [[item, str(value)] for item, value in facts.items() if value], 2)
+
+
+def _settings(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in settings.items() if value is not None)
+
+
+def match_provenance(history: History) -> Iterator[Block]:
+    yield _record({"Seed": str(history.seed.entropy), "Settings": _settings(asdict(history.settings))})
+    yield _targets({"": history.problem})
+
+
 def provenance(results: Results) -> Iterator[Block]:
     """The folder's path is left out, as the report may be sent on."""
     record: dict[str, Any] = results.provenance
     versions = ", ".join(f"{package} {numbers}" for package, numbers in record["versions"].items())
-    facts = {
+    facts: dict[str, object] = {
         "Seed": str(record["seed"]),
         "Matches finished": f"{results.finished:,} of {results.planned:,}",
+        "Settings": when(not results.study_text, _settings(results.arm().settings)),
         "Rule": "; ".join(results.waves["rule"].unique()[:8]),
         "Size found by": ", ".join(results.waves["method"].unique()),
         "Computed with": versions,
         "Results format": f"version {record['format_version']}",
-        "Report made with": f"hmstudy {version('hmstudy')}, plotly {version('plotly')}",
     }
-    yield Table(
-        "The record", "", ["Item", "Value"], [[item, value] for item, value in facts.items() if value], labels=2
-    )
-    yield targets_table(results.problems)
+    yield _record(facts)
+    yield _targets(results.problems)
     yield Table.of(
         "Matches that failed for good",
         "",

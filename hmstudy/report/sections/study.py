@@ -13,6 +13,7 @@ from hmstudy.report.charts import progress as charts
 from hmstudy.report.wording import MISSING, number, percent, points, share, when, with_error, with_interval
 
 MAX_VIEWS, MAX_FOREST_ROWS = 60, 40
+MANY_REPLICATES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,11 @@ class StudySections:
             specs = {problem: charts.outcomes(rows) for problem, rows in self._views(summary, "problem")}
             yield Plot(f"Each {self.condition.lower()} at its last wave", "The same means and bars.", specs, "Problem")
         yield self.size_table()
+        if summary["replicates"].max() >= MANY_REPLICATES:
+            groups = list(last_wave(self.progress).groupby(["problem", "condition"], sort=False))[:MAX_VIEWS]
+            specs = {", ".join(filter(None, key)): charts.replicates(rows) for key, rows in groups}
+            caption = "At the last wave. A long tail to the left in truth kept is the chance of an unlucky match."
+            yield Plot("From one replicate to another", caption, specs, "Case")
 
     def size_table(self) -> Table:
         summary = self.summary
