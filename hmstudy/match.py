@@ -20,7 +20,8 @@ from hmstudy.matching.settings import Settings
 from hmstudy.matching.wave import analyse_wave
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Problem, require_count
-from hmstudy.simulators.ensemble import Source, new_runs
+from hmstudy.simulators.added import new_runs
+from hmstudy.simulators.ensemble import Source
 from hmstudy.simulators.running import default_runs, simulate
 from hmstudy.store import lock
 from hmstudy.store.folder import Folder, Location

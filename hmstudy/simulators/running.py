@@ -18,10 +18,6 @@ GIVE_UP_AFTER = 30
 """Design points. A simulator that fails on 80% of its space fails at all of them once in a thousand designs."""
 
 
-class SimulatorError(HmstudyError):
-    """The simulator makes no run that can be used."""
-
-
 def simulate(
     problem: Problem, design: pd.DataFrame, seed: Seed, workers: Workers = IN_PROCESS, *, proven: bool = False
 ) -> Iterator[pd.DataFrame]:
@@ -33,7 +29,8 @@ def simulate(
     if design.empty:
         return
     # The first points of the design, not the first to finish: on many workers, quick crashes all come first.
-    awaited = set() if proven else set(design.drop_duplicates(problem.space.names)["run"][:GIVE_UP_AFTER])
+    first_points = design.drop_duplicates(problem.space.names)[:GIVE_UP_AFTER]
+    awaited = set(design["run"][design["run"] <= first_points["run"].max()])
     held: list[pd.DataFrame] = []
     for runs in _tables(problem, design, seed, workers):
         held.append(runs)
@@ -41,8 +38,10 @@ def simulate(
         if proven:
             yield from held
             held.clear()
-        elif not (awaited := awaited - set(runs["run"])) and (sum(map(len, held)) >= min(GIVE_UP_AFTER, len(design))):
-            raise SimulatorError(_always_fails(problem, pd.concat(held).sort_values("run")))
+        elif not (awaited := awaited - set(runs["run"])):
+            break
+    if held:
+        raise HmstudyError(_always_fails(problem, pd.concat(held).sort_values("run")))
 
 
 def as_simulator(simulator: object) -> Simulator:
@@ -88,14 +87,11 @@ def _tables(problem: Problem, design: pd.DataFrame, seed: Seed, workers: Workers
     request = Request(ids, seeds, {name: design[name].to_numpy() for name in problem.inputs}, problem.outputs)
     by_id = pd.Index(ids)
     for outcomes in in_batches(as_simulator(problem.simulator), request, workers):
-        yield runs_table(
-            design.iloc[by_id.get_indexer(outcomes.ids)], problem.outputs, outcomes.values, outcomes.errors
-        )
+        rows = design.iloc[by_id.get_indexer(outcomes.ids)]
+        yield runs_table(rows, problem.outputs, outcomes.values, outcomes.errors)
 
 
 def _always_fails(problem: Problem, runs: pd.DataFrame) -> str:
     first = runs.iloc[0]
     point = ", ".join(f"{name}={first[name]:.6g}" for name in problem.inputs)
-    return (
-        f"the simulator failed on all of its first {len(runs):,} runs. The first error, at {point}:\n{first['failure']}"
-    )
+    return f"the simulator failed on its first {len(runs):,} runs. The first error, at {point}:\n{first['failure']}"

@@ -10,17 +10,15 @@ from hmstudy.errors import InputError
 LOOKALIKES = str.maketrans("“”„‘’−–＝\xa0\u202f\u3000", '"""\'\'--=   ', "\u200b\ufeff")
 QUOTED_OR_COMMENT = r"""("[^"]*"|'[^']*'|#.*)"""
 VALUE_START = r"([=\[,]\s*[-+]?)"
+BARE_WORD = r"((?:=\s*\[|[=,])\s*)(?!(?:true|false|inf|nan)\b)([^\W\d][\w./:\\-]*)(?=\s*(?:[,}\]]|$))"
 OUTSIDE_QUOTES = (
     (r"^\s*```.*", ""),
     (VALUE_START + r"\.(?=\d)", r"\g<1>0."),
     (VALUE_START + r"(\d+)\.(?!\d)", r"\1\2.0"),
     (VALUE_START + r"(\d+(?:\.\d+)?)[dD](?=[-+]?\d)", r"\1\2e"),
-    (r"(?i)(=\s*[-+]?)(true|false|inf)(?:inity)?\b", lambda found: found[0][: found.end(2) - found.start()].lower()),
-    (r"(^\s*|[{,]\s*)([^\s=\[{,][^={,]*?)(\s*=)", r'\1"\2"\3'),  # a name with spaces or accents
-    (
-        r"((?:=\s*\[|[=,])\s*)(?!(?:true|false|inf|nan)\b)([^\W\d][\w./:\\-]*)(?=\s*(?:[,}\]]|$))",
-        r"\1'\2'",
-    ),  # bare text
+    (r"(?i)(?<==)\s*[-+]?(true|false|inf(inity)?)\b", lambda word: word[0].lower().removesuffix("inity")),
+    (r"(^\s*|[{,]\s*)(?![A-Za-z0-9_.-]+\s*=)([^\s=\[{,][^={,]*?)(\s*=)", r'\1"\2"\3'),  # a name with spaces or accents
+    (BARE_WORD, r"\1'\2'"),
 )
 HINTS = (
     (r"=\s*(#.*)?$", "The value is missing"),

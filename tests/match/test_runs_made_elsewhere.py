@@ -93,6 +93,7 @@ def test_any_ensemble_serves(match):
             lambda runs: runs.assign(a=runs["a"] * 100),
             "column 'a', row 1 .*far outside the range -1 to 1. Are the units",
         ),
+        (lambda runs: runs.assign(k=runs["k"] / 1e4), "column 'k'.*Are the units"),
         (lambda runs: runs.assign(k=np.log(runs["k"])), "column 'k'.*Is it a logarithm"),
         (lambda runs: runs.assign(a=runs["a"].mask(runs.index == 2)), "column 'a', row 3: nan cannot be an input"),
         (lambda runs: runs.drop(columns="y"), "no column 'y'"),

@@ -72,6 +72,7 @@ TYPED = {
     "Windows path": CLEAN.replace("new/", "new\\"),
     "Windows path with an escape": CLEAN.replace("new/", ".\\new\\"),
     "inline table over lines": CLEAN.replace("15, ", "15,\n  ").replace("0.2 }", "0.2,\n}"),
+    "dotted keys": CLEAN.replace("a = { low = -1, high = 0.5 }", "a.low = -1.\na.high = .5"),
     "a pair for a range": CLEAN.replace("{ low = -1, high = 0.5 }", "[-1, 0.5]"),
 }
 
