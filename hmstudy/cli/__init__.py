@@ -1,7 +1,5 @@
 """The command line. Commands import what they need when they run, so that `--help` and `status` answer at once."""
 
-import signal
-import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -10,9 +8,8 @@ import typer
 
 from hmstudy.cli import offline, points, studies
 from hmstudy.cli.console import say
+from hmstudy.cluster.signals import INTERRUPTED, TERMINATED, unwinding_on_sigterm
 from hmstudy.errors import HmstudyError
-
-INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
 
 app = typer.Typer(
     help="History matching of slow simulators: rule out the inputs that cannot match what was observed.",
@@ -28,10 +25,9 @@ def _register(command: Callable[..., None]) -> None:
 
     @wraps(command)
     def guarded(**arguments: Any) -> None:
-        # Unwinding, unlike dying, ends the processes that were started and releases the lock.
-        before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
         try:
-            command(**arguments)
+            with unwinding_on_sigterm():
+                command(**arguments)
         except BrokenPipeError:
             raise
         except (HmstudyError, OSError) as error:
@@ -40,8 +36,6 @@ def _register(command: Callable[..., None]) -> None:
         except (KeyboardInterrupt, SystemExit) as stop:
             say("Stopped. What was finished is kept, and the same command carries on from there.")
             raise typer.Exit(TERMINATED if isinstance(stop, SystemExit) else INTERRUPTED) from None
-        finally:
-            signal.signal(signal.SIGTERM, before)
 
     app.command()(guarded)
 

@@ -15,7 +15,7 @@ LOG_SECONDS = 30
 def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     tasks: dict[str, TaskID] = {}
-    logged = time.monotonic()
+    logged = time.monotonic() - LOG_SECONDS
     quiet = not console.is_terminal
 
     def show(what: str, done: int, total: int | None) -> None:
@@ -23,7 +23,7 @@ def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
         if what not in tasks:
             tasks[what] = bars.add_task(what, total=total, completed=done)
         bars.update(tasks[what], completed=done, total=total)
-        if quiet and time.monotonic() > logged + LOG_SECONDS:
+        if quiet and time.monotonic() >= logged + LOG_SECONDS:
             logged = time.monotonic()
             say("; ".join(_line(task.description, int(task.completed), task.total) for task in bars.tasks))
 

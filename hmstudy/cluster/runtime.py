@@ -8,17 +8,18 @@ import site
 import socket
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import ray
 from ray._common.network_utils import is_localhost, parse_address
-from ray._private import ray_constants, services
+from ray._private import ray_constants, services, utils
 from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
+from hmstudy.cluster.signals import in_main_thread, uninterrupted, unwinding_on_sigterm
 from hmstudy.cluster.tasks import USERS_HOME
 from hmstudy.errors import HmstudyError, InputError
 
@@ -35,26 +36,37 @@ def connected(cpus: int | None = None, address: str | None = None) -> Iterator[N
         yield
         return
     with ExitStack() as stack:
-        stack.callback(_on_sigterm, signal.getsignal(signal.SIGTERM))
+        stack.enter_context(unwinding_on_sigterm())
         # Ray relays its warnings, and what simulators print, to standard output, which belongs to tables.
         stack.enter_context(redirect_stdout(sys.stderr))
-        # Under `uv run`, Ray would upload the working directory and build a new environment for its workers.
-        stack.enter_context(_constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         if address:
             stack.callback(ray.shutdown)
             _join(address)
         else:
             scratch = stack.enter_context(private_scratch())
-            stack.callback(ray.shutdown, wait_for_processes=True)
-            with loopback_only(scratch):
+            stack.callback(_stop_embedded)
+            with uninterrupted(), loopback_only(scratch):
                 _init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, _temp_dir=str(scratch))
         yield
 
 
 def _init(address: str, **options: Any) -> None:
-    ray.init(address, logging_level=logging.ERROR, **options)
-    # Ray has made SIGTERM raise SystemExit, which suits us, and then put a C++ stack dump in front of that.
-    _on_sigterm(signal.getsignal(signal.SIGTERM))
+    with (
+        # Under `uv run`, Ray would upload the working directory and build a new environment for its workers.
+        _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        # Ray would take SIGTERM over for good.
+        _replaced(utils, "set_sigterm_handler", lambda handler: None),
+    ):
+        before = signal.getsignal(signal.SIGTERM)
+        ray.init(address, logging_level=logging.ERROR, **options)
+    if in_main_thread():
+        # Its C++ side has put a stack dump in front of the handler.
+        signal.signal(signal.SIGTERM, before)
+
+
+def _stop_embedded() -> None:
+    with uninterrupted():
+        ray.shutdown(wait_for_processes=True)
 
 
 @contextmanager
@@ -87,7 +99,7 @@ def loopback_only(scratch: Path) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     }
-    with _environment(**settings), _constant("ENABLE_RAY_CLUSTER", False):
+    with _environment(**settings), _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
         yield
 
 
@@ -99,7 +111,9 @@ def _join(address: str) -> None:
         if not (host and port.isdigit() and int(port) < 2**16):
             raise InputError(f"the address {address!r} must be auto, or the head node's HOST:PORT (often port 6379)")
         _require_answer(host, int(port))
-        with _constant("ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER and not is_localhost(host)):
+        with _replaced(
+            ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER and not is_localhost(host)
+        ):
             _init(address)
     except (OSError, RuntimeError, ray.exceptions.RayError) as error:
         raise HmstudyError(f"cannot join a Ray cluster at {address}: {error}") from None
@@ -132,16 +146,11 @@ def _environment(**settings: str) -> Iterator[None]:
 
 
 @contextmanager
-def _constant(name: str, value: bool) -> Iterator[None]:
-    """Ray reads these from the environment on import, which the caller may have done long ago."""
-    before = getattr(ray_constants, name)
-    setattr(ray_constants, name, value)
+def _replaced(module: ModuleType, name: str, value: object) -> Iterator[None]:
+    """Ray reads its settings from the environment on import, which the caller may have done long ago."""
+    before = getattr(module, name)
+    setattr(module, name, value)
     try:
         yield
     finally:
-        setattr(ray_constants, name, before)
-
-
-def _on_sigterm(handler: Any) -> None:
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, handler)
+        setattr(module, name, before)

@@ -26,7 +26,12 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 
 def from_frame(frame: Any) -> pa.Table:
-    return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).replace_schema_metadata()
+    """`Table.from_pandas` spends most of its time on metadata that is not wanted here."""
+    columns = [
+        pa.array(column.to_numpy() if column.dtype == float else column, from_pandas=True)
+        for _, column in frame.items()
+    ]
+    return pa.table(columns, names=list(frame.columns))
 
 
 def row_groups(folder: Folder, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:

@@ -13,7 +13,7 @@ from hmstudy.store.folder import Folder, Location
 from hmstudy.store.manifest import FORMAT_VERSION, Arm, Manifest
 from hmstudy.store.problems import restore
 from hmstudy.store.records import KEYS, TABLES
-from hmstudy.store.tables import Reached, Slot, Tables
+from hmstudy.store.tables import LABEL, Reached, Slot, Tables
 from hmstudy.store.waves import wave_from
 
 
@@ -112,9 +112,11 @@ class Results:
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        """Matches that failed for good: the wave that they could not finish, and the `cause`."""
-        stops = self.table("stops")
-        return stops.loc[stops["failed"], [*KEYS.names, "cause"]].reset_index(drop=True)
+        """Planned matches that failed for good: the wave that they could not finish, and the `cause`."""
+        stops, waves = self.table("stops"), {arm.label: arm.waves for arm in self.arms}
+        last = [waves.get(label, 0) for label in zip(*(stops[key] for key in LABEL), strict=True)]
+        planned = (stops["wave"] <= last) & (stops["replicate"] <= self.replicates)
+        return stops.loc[stops["failed"] & planned, [*KEYS.names, "cause"]].reset_index(drop=True)
 
     def arm(self, problem: str | None = None, branch: str | None = None, condition: str | None = None) -> Arm:
         """What is left out is the first of its kind in the study, except that `adaptive` is preferred."""

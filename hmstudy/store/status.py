@@ -59,7 +59,7 @@ def status(folder: Folder) -> Status:
     for (replicate, arm), reached in sorted(tables.reached().items()):
         if replicate <= manifest.replicates and arm in planned:
             matches[arm][replicate] = reached
-            if reached.stop == "failed":
+            if reached.stop == "failed" and reached.waves < planned[arm].waves:
                 failed.append(Slot(replicate, arm, reached.waves + 1))
     for arm, replicates in matches.items():
         wave = max(reached.waves for reached in replicates.values())

@@ -59,9 +59,13 @@ def _emulators_row(wave: Wave) -> pa.Table:
         state, arrays = emulator.state()
         places = {name: positions.setdefault(_npy(array), len(positions)) for name, array in arrays.items()}
         emulators[output] = {"state": state, "arrays": places}
-    columns = {table: getattr(wave, field).dtypes.astype(str).to_dict() for table, field in FRAMES.items()}
+    columns = {table: _types(getattr(wave, field)) for table, field in FRAMES.items()}
     metadata = json.dumps({"emulators": emulators, "columns": columns, "notes": wave.notes})
     return pa.table([[metadata], [list(positions)]], schema=EMULATORS)
+
+
+def _types(frame: pd.DataFrame) -> dict[str, str]:
+    return {name: str(kind) for name, kind in frame.dtypes.items()}
 
 
 def _npy(array: Any) -> bytes:
@@ -99,5 +103,4 @@ def runs_of(record: Record) -> pd.DataFrame:
 def _frame(rows: pa.Table | None, types: dict[str, str]) -> pd.DataFrame:
     """A wave's own columns and types, out of a table that other problems share."""
     frame = rows.select(list(types)).to_pandas(use_threads=False) if rows else pd.DataFrame(columns=list(types))
-    changed = {name: kind for name, kind in types.items() if str(frame[name].dtype) != kind}
-    return frame.astype(changed) if changed else frame
+    return frame if _types(frame) == types else frame.astype(types)

@@ -44,8 +44,8 @@ def test_on_one_cpu_ray_uses_loopback_alone_and_gives_the_same_numbers(toy, twin
 
 
 @pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="processes are found through /proc")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_a_study_and_leaves_no_process(toy, stop):
+@pytest.mark.parametrize(("stop", "early"), [(signal.SIGINT, False), (signal.SIGTERM, False), (signal.SIGINT, True)])
+def test_a_signal_stops_a_study_and_leaves_no_process(toy, stop, early):
     started = toy.folder / "started"
     command = f'command = ["sh", "-c", "sleep 1000 & echo >> {started}; wait"]'
     toy.path.write_text(re.sub(r"function = .*", command, toy.path.read_text(), flags=re.DOTALL))
@@ -53,15 +53,14 @@ def test_a_signal_stops_a_study_and_leaves_no_process(toy, stop):
     mark = {"HMSTUDY_TEST_MARK": str(toy.folder), "SPT_NOENV": "1"}
     driver = toy.start("--cpus", "1", env=os.environ | mark, start_new_session=True)
     try:
-        wait_for(started.exists)
-        assert len(processes_marked(toy.folder)) > 8
+        wait_for(lambda: len(processes_marked(toy.folder)) >= 7 and (early or started.exists()))
         # A terminal sends Ctrl-C to the whole process group.
         (os.killpg if stop == signal.SIGINT else os.kill)(driver.pid, stop)
         message = driver.communicate(timeout=60)[1]
     finally:
         driver.kill()
     assert driver.returncode == 128 + stop
-    assert message.strip().startswith("Stopped.")
+    assert message.splitlines()[1].startswith("Stopped.")
     wait_for(lambda: not processes_marked(toy.folder), seconds=10)
 
 

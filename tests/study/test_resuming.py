@@ -81,6 +81,8 @@ def test_a_failed_replicate_is_recorded_and_can_be_rerun_alone(toy, twin, wave):
     assert results.failures["cause"].str.contains("no licence").all()
     assert results.finished == 2
 
+    assert toy.run(replicates=1).failures.empty
+
     toy.tell("fail", None)
     with pytest.warns(UserWarning, match="2 of 6"):
         assert set(toy.run(only=[2]).failures["replicate"]) == {3}
