@@ -1,40 +1,128 @@
 """The default emulator: a Gaussian process that chooses its own form and calibrates its own variance."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
+from scipy.special import digamma, polygamma
 
 from hmstudy.emulators.emulator import Emulator
+from hmstudy.emulators.model import Form, Model
 from hmstudy.emulators.request import Request
-from hmstudy.emulators.structure import Model, carry_over, condition, explore
+from hmstudy.emulators.scale import Scale
+from hmstudy.emulators.selection import select_terms
+from hmstudy.emulators.structure import by_calibrated_loss, explore, retune, scales_to_try
 from hmstudy.emulators.training import Training
+from hmstudy.emulators.widening import shortfall
 
-EXPLORING_RUNS = 360
-TUNING_RUNS = 1000
-FEWEST_REPLICATED_POINTS = 5
+# The form is searched for on some runs and tuned on more; the emulator then learns from all.
+EXPLORING_RUNS, TUNING_RUNS = 360, 1000
+FEWEST_REPLICATED_POINTS = 6
+UNCHECKED_SHORTFALL, HONEST_SHORTFALL = 4.0, 1.6
+# A form is kept without a search once noise is most of its error, and slight beside the output's variance.
+SETTLED_NOISE_SHARE, SLIGHT_NOISE = 0.7, 0.002
+FEWEST_RUNS_IN_A_PART, PART_OVERLAP, PART_GAIN = 30, 2.0, 0.15
 
 
 def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
     return runs if len(runs) <= most else runs[np.sort(rng.choice(len(runs), most, replace=False))]
 
 
-def _form(model: Model | Emulator) -> tuple:
-    return model.scale, model.ridges, model.posterior.basis, model.posterior.kernel
+def _last_shortfall(request: Request) -> float:
+    """By what factor the last emulator's variance fell short on the runs that it had not seen."""
+    if request.previous is None or request.validation is None:
+        return UNCHECKED_SHORTFALL
+    cube, outputs = request.validation
+    mean, own, noise = request.previous.latent(cube)
+    return shortfall((request.previous.scale.forward(outputs) - mean) / np.sqrt(own + noise + 1e-300))
 
 
-def _choose(request: Request, runs: Training) -> Model:
-    rng, previous = request.seed.rng(), request.previous
+def _only_noise_is_left(model: Model) -> bool:
+    noise = model.posterior.nugget_variance * model.posterior.training.nugget_weights
+    errors, sds = model.errors
+    slight = np.median(noise) < SLIGHT_NOISE * model.posterior.training.values.var()
+    return bool(
+        slight and np.median(noise / sds**2) > SETTLED_NOISE_SHARE and np.mean(errors**4) < 4 * np.mean(errors**2) ** 2
+    )
+
+
+def _choose(request: Request, runs: Training, trusted: bool, scale: Scale | None = None) -> Model:
+    """`trusted` says that the last wave's emulator predicted this wave's runs as well as it claimed to."""
+    rng, last, target = request.seed.rng(), request.previous, request.target
     few, many = _some(runs, EXPLORING_RUNS, rng), _some(runs, TUNING_RUNS, rng)
-    carried = carry_over(few, *_form(previous)) if previous else None
-    model = explore(few, request.target, carried)
-    if many is not few:
-        model = carry_over(many, *_form(model))
-        if previous:
-            model = min(model, carry_over(many, *_form(previous)), key=lambda each: each.calibrated_loss)
-    return model if many is runs else condition(runs, *_form(model))
+    carried = [retune(many, Form(last.scale, last.ridges, last.basis, last.kernel))] if last else []
+    if carried and (carried[0].suffices(target) or (trusted and _only_noise_is_left(carried[0]))):
+        model = carried[0]
+    else:
+        scales = [scale] if scale else list(scales_to_try(runs, target))
+        model = explore(few, scales, target, carried if few is many else [retune(few, old.form) for old in carried])
+        if few is not many:
+            model = min([retune(many, model.form), *carried], key=by_calibrated_loss)
+    if many is runs:
+        return model
+    model = Model.of(runs, model.form)
+    return replace(model, posterior=select_terms(model.posterior, rounds=2))
+
+
+def _noise_model(request: Request, runs: Training) -> Emulator | None:
+    """An emulator of the log sample variances, each corrected for its bias and weighted by its precision."""
+    repeated = runs[runs.counts > 1]
+    if len(repeated) < FEWEST_REPLICATED_POINTS:
+        return None
+    halves = (repeated.counts - 1) / 2
+    relative = repeated.scatter / (2 * halves) / (runs.scatter.sum() / runs.replicates)
+    logs = np.log(np.maximum(relative, 1e-6)) - digamma(halves) + np.log(halves)
+    ones = np.ones(len(logs))
+    training = Training(repeated.points, logs, ones, 0 * ones, polygamma(1, halves) + 0.05)
+    model = _choose(replace(request, previous=None, target=None), training, trusted=False, scale=Scale())
+    return Emulator.of(model.posterior, space=request.space, output="noise", kind="adaptive", ridges=model.ridges)
+
+
+def _emulator(request: Request, model: Model, last_shortfall: float, **parts: Any) -> Emulator:
+    """Leave-one-out errors flatter a form that was chosen on the same runs, the more so the more was chosen.
+
+    The allowances were set from errors on fresh runs of the tuning problems. They vanish as runs accumulate, and fall
+    mostly on the emulator's own variance, so that they cost little once noise sets the size.
+    """
+    complexity = model.complexity
+    doubt = (1.3 + 4 * complexity + 30 * complexity**2) * float(np.clip(last_shortfall**0.3, 1, 3))
+    widening = replace(model.calibration[0].times(1 + 12 * complexity**2), doubt=doubt)
+    parts |= {"space": request.space, "output": request.output, "kind": "adaptive"}
+    return Emulator.of(model.posterior, scale=model.scale, ridges=model.ridges, widening=widening, **parts)
+
+
+def _patches(
+    request: Request, runs: Training, whole: Model, last_shortfall: float, **parts: Any
+) -> dict[int, Emulator]:
+    """An emulator for each part of NROY space in which one has clearly narrower honest error bars than `whole`."""
+    if request.cells is None or whole.suffices(request.target):
+        return {}
+    distances, patches = request.cells.distances(runs.points.T), {}
+    for label, to_part in enumerate(distances):
+        # Runs a little over the border train it too, so that it need not extrapolate there.
+        near, inside = (to_part <= overlap * distances.min(axis=0) + 1e-12 for overlap in (PART_OVERLAP, 1))
+        if inside.sum() < FEWEST_RUNS_IN_A_PART or near.mean() > 0.9:
+            continue
+        model = _choose(replace(request, previous=None), runs[near], trusted=False, scale=whole.scale)
+        gain = np.mean(whole.log_widths[inside] - model.log_widths[inside[near]])
+        if gain > PART_GAIN + 2 * (model.complexity - whole.complexity):
+            patches[label] = _emulator(request, model, last_shortfall, **parts)
+    return patches
 
 
 def fit_adaptive(request: Request) -> Emulator:
-    runs = Training.of(request.cube, request.outputs)
-    model = _choose(request, runs)
-    widening = model.calibration[0]
-    parts = {"space": request.space, "output": request.output, "kind": "adaptive"}
-    return Emulator.of(model.posterior, scale=model.scale, ridges=model.ridges, widening=widening, **parts)
+    runs = Training.of(request.cube, request.outputs).without_twins(request.seed.child("twins").rng())
+    if noise_model := _noise_model(request, runs):
+        logs = noise_model.mean(runs.points.T)
+        runs = replace(
+            runs, noise=np.exp(np.clip(logs, noise_model.training.values.min(), noise_model.training.values.max()))
+        )
+    last_shortfall = _last_shortfall(request)
+    model = _choose(request, runs, trusted=last_shortfall < HONEST_SHORTFALL)
+    parts: dict[str, Any] = {"noise_model": noise_model}
+    if patches := _patches(request, runs, model, last_shortfall, **parts):
+        note = (
+            f"{request.output}: {len(patches)} separate part(s) of NROY space validate better with their own emulator."
+        )
+        parts |= {"cells": request.cells, "patches": patches, "notes": (note,)}
+    return _emulator(request, model, last_shortfall, **parts)

@@ -64,7 +64,11 @@ class Check:
 def _check(emulator: "Emulator", latent: Array, mean: Array, variance: Array, *joint: float) -> Check:
     # The floor is rounding error, which is all that an exact fit has.
     error = (latent - mean) / np.sqrt(variance + (1e-13 * latent) ** 2 + 1e-300)
-    return Check(emulator.scale.back(latent), *emulator.scale.moments(mean, variance), error, *joint)
+    observed, median = emulator.scale.back(latent), emulator.scale.back(mean)
+    # On a log scale, the chord's slope makes a bar in the user's units hold the run just when the true bar does.
+    apart = np.abs(latent - mean) > 1e-6
+    slope = np.divide(observed - median, latent - mean, out=emulator.scale.slope(median), where=apart)
+    return Check(observed, median, variance * slope**2, error, *joint)
 
 
 def leave_one_out(emulator: "Emulator") -> Check:
@@ -96,6 +100,17 @@ def out_of_sample(emulator: "Emulator", cube: Array, outputs: Array) -> Check:
     return _check(emulator, latent, mean, own + noise, distance, chance)
 
 
+def _typical_factor(emulator: "Emulator") -> float:
+    return float(np.median(emulator.widening(emulator.training.points, emulator.training.values)))
+
+
+def typical_noise_sd(emulator: "Emulator") -> float:
+    """In the user's units."""
+    relative = _typical_factor(emulator) if emulator.noise_model is None else np.median(emulator.training.noise)
+    slope = np.median(emulator.scale.slope(emulator.scale.back(emulator.training.values)))
+    return float(slope * np.sqrt(emulator.posterior.nugget_variance * relative))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Diagnostics:
     output: str
@@ -106,7 +121,7 @@ class Diagnostics:
     scale: str
     noise_sd: float
     widening: float
-    """The typical factor on the standard deviation."""
+    """The typical factor on the emulator's own standard deviation."""
     loo_rmse: float
     loo_coverage: float
     test_runs: int
@@ -120,9 +135,6 @@ class Diagnostics:
     def of(cls, emulator: "Emulator", loo: Check, test: Check | None, widened_since: bool = False) -> "Diagnostics":
         """`widened_since` says that `test` was of an earlier emulator, and that this one has allowed for it."""
         training = emulator.training
-        factor = np.median(emulator.widening(training.points, training.values))
-        relative_noise = factor if emulator.noise_model is None else np.median(training.noise)
-        slope = np.median(emulator.scale.slope(loo.observed))
         return cls(
             output=emulator.output,
             kind=emulator.kind,
@@ -130,8 +142,8 @@ class Diagnostics:
             terms=len(emulator.basis) - 1,
             active_inputs=len(emulator.active_inputs),
             scale="linear" if emulator.scale.linear else "log",
-            noise_sd=float(slope * np.sqrt(emulator.posterior.nugget_variance * relative_noise)),
-            widening=float(np.sqrt(factor)),
+            noise_sd=typical_noise_sd(emulator),
+            widening=float(np.sqrt(_typical_factor(emulator) * emulator.widening.doubt)),
             loo_rmse=loo.rmse,
             loo_coverage=loo.coverage,
             test_runs=len(test.error) if test else 0,

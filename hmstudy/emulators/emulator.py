@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.emulators.basis import Basis
+from hmstudy.emulators.bounds import Ladder
+from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.kernel import Kernel
 from hmstudy.emulators.posterior import Posterior, blocks
 from hmstudy.emulators.ridges import Ridges
@@ -37,6 +39,9 @@ class Emulator:
     widening: Widening = field(default_factory=Widening)
     noise_model: "Emulator | None" = None
     """Of the log of the relative noise variance, where replicates have measured it."""
+    cells: Cells = field(default_factory=Cells)
+    patches: "dict[int, Emulator]" = field(default_factory=dict)
+    """By cell: emulators on the same scale, which answer there in this one's place."""
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -51,6 +56,10 @@ class Emulator:
     @cached_property
     def posterior(self) -> Posterior:
         return Posterior(self.training, self.basis, self.kernel)
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        return Ladder(self.posterior)
 
     def predict(self, points: pd.DataFrame) -> tuple[Array, Array]:
         """The mean and variance of a run at each point. The variance includes the simulator's noise."""
@@ -74,7 +83,15 @@ class Emulator:
     @one_thread
     def mean(self, cube: Array) -> Array:
         """Without the cost of the variance; on a log scale, therefore, the median."""
-        return self.scale.back(self.posterior.mean(self.features(cube)))
+        return self.scale.back(self.by_patch(cube, lambda each, part: each.posterior.mean(each.features(part))))
+
+    def by_patch(self, cube: Array, answer: Callable[["Emulator", Array], Array]) -> Array:
+        """`answer` of whichever emulator serves each point. Its last axis runs over the points."""
+        if not self.patches or not len(cube):
+            return answer(self, cube)
+        labels = self.cells.of(cube)
+        answers = [answer(self.patches.get(label, self), cube[labels == label]) for label in np.unique(labels)]
+        return np.concatenate(answers, axis=-1)[..., np.argsort(np.argsort(labels, kind="stable"))]
 
     @one_thread
     def draw(self, cube: Array, rng: np.random.Generator, noise: bool = True) -> Array:
@@ -85,21 +102,17 @@ class Emulator:
     def features(self, cube: Array) -> Array:
         return self.ridges.extend(np.ascontiguousarray(cube.T))
 
-    def latent(self, cube: Array) -> tuple[Array, Array, Array]:
-        """On the emulator's own scale: the mean, the emulator's variance, and the noise variance."""
+    def latent(self, cube: Array) -> Array:
+        """On the emulator's own scale, a row each: the mean, the emulator's variance, and the noise variance."""
+        return self.by_patch(cube, Emulator._unpatched_latent)
+
+    def _unpatched_latent(self, cube: Array) -> Array:
         features = self.features(cube)
         mean, own = self.posterior.moments(features)
         factor = self.widening(features, mean)
         noise = np.full(len(mean), self.posterior.nugget_variance)
-        return (
-            mean,
-            own * (factor * self.widening.doubt),
-            noise * (factor if self.noise_model is None else self.relative_noise(cube)),
-        )
-
-    def relative_noise(self, cube: Array) -> Array:
-        assert self.noise_model is not None
-        return np.clip(np.exp(self.noise_model.mean(cube)), self.training.noise.min(), self.training.noise.max())
+        noise *= factor if self.noise_model is None else np.exp(np.minimum(self.noise_model.mean(cube), 100))
+        return np.array([mean, own * (factor * self.widening.doubt), np.clip(noise, *self.noise_limits)])
 
     @cached_property
     def noise_limits(self) -> tuple[float, float]:
@@ -110,17 +123,15 @@ class Emulator:
 
     def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
         """Surfaces that the simulator might be, without its noise: a function of a cube array, a column a draw."""
-        errors = self.posterior.errors(count, seed.rng())
+        rng = seed.rng()
+        errors = {each: each.posterior.errors(count, rng) for each in (self, *self.patches.values())}
 
-        @one_thread
-        def surfaces(cube: Array) -> Array:
-            features = self.features(cube)
-            mean = self.posterior.mean(features)
-            return self.scale.back(
-                mean + np.sqrt(self.widening(features, mean) * self.widening.doubt) * errors(features).T
-            ).T
+        def surfaces(each: Emulator, cube: Array) -> Array:
+            features = each.features(cube)
+            mean = each.posterior.mean(features)
+            return mean + np.sqrt(each.widening(features, mean) * each.widening.doubt) * errors[each](features).T
 
-        return surfaces
+        return one_thread(lambda cube: self.scale.back(self.by_patch(cube, surfaces)).T)
 
     @property
     def terms(self) -> list[str]:
@@ -150,16 +161,18 @@ class Emulator:
             "kind": self.kind,
             "notes": list(self.notes),
             "scale": None if self.scale.linear else asdict(self.scale),
-            "noise_model": None,
+            "nested": {},
         }
         arrays = {"basis.factors": self.basis.factors}
         for part in _PARTS:
             values = {each.name: getattr(getattr(self, part), each.name) for each in fields(getattr(self, part))}
             meta[part] = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
             arrays |= {f"{part}.{name}": value for name, value in values.items() if name not in meta[part]}
-        if self.noise_model is not None:
-            meta["noise_model"], noise_arrays = self.noise_model.state()
-            arrays |= {f"noise_model.{name}": value for name, value in noise_arrays.items()}
+        nested = {f"patch{label}": patch for label, patch in self.patches.items()} | {"noise": self.noise_model}
+        for part, emulator in nested.items():
+            if emulator is not None:
+                meta["nested"][part], inner = emulator.state()
+                arrays |= {f"{part}.{name}": value for name, value in inner.items()}
         return meta, arrays
 
     @classmethod
@@ -168,6 +181,7 @@ class Emulator:
             return {name.partition(".")[2]: value for name, value in arrays.items() if name.startswith(f"{part}.")}
 
         inputs = {name: Input(low, high, scale, integer=whole) for name, low, high, scale, whole in meta["inputs"]}
+        nested = {part: cls.from_state(inner, under(part)) for part, inner in meta["nested"].items()}
         return cls(
             space=Space(inputs),
             output=meta["output"],
@@ -175,9 +189,16 @@ class Emulator:
             notes=tuple(meta["notes"]),
             basis=Basis.from_factors(arrays["basis.factors"].astype(int)),
             scale=Scale(**(meta["scale"] or {})),
-            noise_model=meta["noise_model"] and cls.from_state(meta["noise_model"], under("noise_model")),
+            noise_model=nested.pop("noise", None),
+            patches={int(part.removeprefix("patch")): patch for part, patch in nested.items()},
             **{part: kind(**meta[part], **under(part)) for part, kind in _PARTS.items()},
         )
 
 
-_PARTS: dict[str, Any] = {"training": Training, "kernel": Kernel, "ridges": Ridges, "widening": Widening}
+_PARTS: dict[str, Any] = {
+    "training": Training,
+    "kernel": Kernel,
+    "ridges": Ridges,
+    "widening": Widening,
+    "cells": Cells,
+}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.problem import Array, Space, Target
 from hmstudy.seeds import Seed
@@ -23,4 +24,6 @@ class Request:
     """The last wave's emulator, to start from."""
     validation: tuple[Array, Array] | None = None
     """Points and outputs: held back from the paper's kinds; for `adaptive`, those that `previous` has not seen."""
+    cells: Cells | None = None
+    """Where NROY space has fallen into parts."""
     like: Emulator | None = None

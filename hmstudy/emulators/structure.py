@@ -1,8 +1,8 @@
 """Choose the adaptive emulator's form: the output's scale, the kernel's family, the terms and any ridges."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,120 +10,70 @@ from hmstudy.emulators.basis import Basis
 from hmstudy.emulators.borders import polish
 from hmstudy.emulators.kernel import Family, Kernel
 from hmstudy.emulators.likelihood import maximise_likelihood
-from hmstudy.emulators.posterior import Posterior
+from hmstudy.emulators.model import Form, Model
 from hmstudy.emulators.ridge_search import propose_ridges
 from hmstudy.emulators.ridges import Ridges
 from hmstudy.emulators.scale import Scale
-from hmstudy.emulators.selection import entry_price, is_exact, select_terms
+from hmstudy.emulators.selection import select_terms
 from hmstudy.emulators.training import Training
-from hmstudy.emulators.widening import Widening, local_widening, shortfall
-from hmstudy.problem import Array, Target
+from hmstudy.problem import Target
 
 MOST_RIDGES = 4
 RIDGE_EVIDENCE = 22.0
 RUNS_PER_RIDGE = 25
-# Prices in log score, for choices that leave-one-out errors cannot see were made from the same runs.
-TERM_PRICE, SCALE_PRICE, BORDER_PRICE = 0.3, 4.0, 2.5
-SCORE_FREEDOM = 5.0
+UNEXPLAINED = 0.1
+NEIGHBOURS: dict[Family, tuple[Family, ...]] = {
+    "gaussian": ("matern52",),
+    "matern52": ("gaussian", "matern32"),
+    "matern32": ("matern52",),
+}
+
+by_loss, by_calibrated_loss = attrgetter("loss"), attrgetter("calibrated_loss")
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    posterior: Posterior
-    scale: Scale
-    ridges: Ridges
-
-    @cached_property
-    def errors(self) -> tuple[Array, Array]:
-        """Standardised leave-one-out errors, and the standard deviations that divide them."""
-        errors, variances = self.posterior.leave_one_out()
-        sds = np.sqrt(variances + (1e-13 * self.posterior.training.values) ** 2 + 1e-300)
-        return errors / sds, sds
-
-    @cached_property
-    def loss(self) -> float:
-        """The negative leave-one-out log score in the user's units, under Student's t, plus the prices."""
-        errors, sds = self.errors
-        spread = np.mean(errors**2) + 1e-12
-        for _ in range(8):
-            spread = np.mean((SCORE_FREEDOM + 1) * errors**2 / (SCORE_FREEDOM + errors**2 / spread)) + 1e-12
-        widths = sds * np.sqrt(spread) * self.scale.slope(self.scale.back(self.posterior.training.values))
-        score = np.sum(np.log(widths) + (SCORE_FREEDOM + 1) / 2 * np.log1p(errors**2 / spread / SCORE_FREEDOM))
-        return float(score) + self._price
-
-    @cached_property
-    def calibration(self) -> tuple[Widening, Array]:
-        """The widening that makes the leave-one-out errors honest, and its value at each run."""
-        (errors, sds), points = self.errors, self.posterior.training.points
-        relevance = 1 / self.posterior.kernel.lengths
-        relevance = relevance / (relevance.max() + 1e-300) + 0.02 * (self.posterior.basis.orders(len(points)) > 0)
-        widening, factors = local_widening(points, self.posterior.training.values - errors * sds, errors, relevance)
-        more = shortfall(errors / np.sqrt(factors))
-        return widening.times(more), factors * more
-
-    @cached_property
-    def calibrated_loss(self) -> float:
-        """As `loss`, but with the error bars that would be used. Dearer, so it only makes the last choice."""
-        slopes = self.scale.slope(self.scale.back(self.posterior.training.values))
-        return float(np.log(self.errors[1] * slopes * np.sqrt(self.calibration[1] + 1e-300)).sum()) + self._price
-
-    @property
-    def _price(self) -> float:
-        terms = TERM_PRICE * entry_price(len(self.posterior.kernel.lengths)) * len(self.posterior.basis)
-        borders = BORDER_PRICE * (np.count_nonzero(self.ridges.weights) + len(self.ridges))
-        return float(terms + borders + SCALE_PRICE * (not self.scale.linear))
-
-
-def condition(runs: Training, scale: Scale, ridges: Ridges, basis: Basis, kernel: Kernel) -> Model:
-    """The nugget grows for as long as rounding leaves the correlation matrix singular."""
-    training = replace(runs, points=ridges.extend(runs.points), values=scale.forward(runs.values))
-    basis = basis.independent(training.points)
-    while True:
-        try:
-            return Model(Posterior(training, basis, kernel), scale, ridges)
-        except np.linalg.LinAlgError:
-            kernel = replace(kernel, nugget=min(30 * kernel.nugget, 1.0))
-
-
-def _loosened(kernel: Kernel, dimension: int) -> Kernel:
-    """A start from which every input can come back, as the likelihood is flat in a very long length."""
-    lengths = np.append(kernel.lengths, np.full(dimension - len(kernel.lengths), np.inf))
-    longest = np.clip(300 * lengths.min(), 30, 3e4)
-    return Kernel(np.minimum(lengths, longest), float(np.clip(kernel.nugget, 1e-8, 0.8)), kernel.family)
-
-
-def tune(model: Model, runs: Training, passes: int = 2) -> Model:
+def _tune(runs: Training, form: Form) -> Model:
     """Take turns at the kernel, the terms and the borders."""
-    for turn in range(passes):
+    model = Model.of(runs, form)
+    for turn in range(2):
         posterior = maximise_likelihood(model.posterior)
         selected = select_terms(posterior)
         model = replace(model, posterior=selected)
         if len(model.ridges):
-            ridges = polish(selected, model.ridges)
-            model = condition(runs, model.scale, ridges, selected.basis, selected.kernel)
+            model = Model.of(runs, model.form._replace(ridges=polish(selected, model.ridges)))
         elif selected.squares > posterior.squares * (1 - 20 / len(runs)) and (turn or selected is posterior):
             return model
     return replace(model, posterior=maximise_likelihood(model.posterior))
 
 
-def carry_over(runs: Training, scale: Scale, ridges: Ridges, basis: Basis, kernel: Kernel) -> Model:
-    return tune(condition(runs, scale, ridges, basis, _loosened(kernel, len(kernel.lengths))), runs)
+def retune(runs: Training, form: Form, least_nugget: float = 1e-8) -> Model:
+    """From a start where every input can come back, as the likelihood is flat in a very long length."""
+    kernel = form.kernel
+    lengths = np.append(kernel.lengths, np.full(len(runs.points) + len(form.ridges) - len(kernel.lengths), np.inf))
+    longest = np.clip(300 * lengths.min(), 30, 3e4)
+    start = Kernel(np.minimum(lengths, longest), float(np.clip(kernel.nugget, least_nugget, 0.8)), kernel.family)
+    return _tune(runs, form._replace(kernel=start))
 
 
-def _from_scratch(runs: Training, scale: Scale, ridges: Ridges, family: Family, basis: Basis | None) -> Model:
-    """With no `basis`, least squares picks the terms first, which suits outputs that are near a polynomial."""
-    dimension = len(runs.points) + len(ridges)
-    if basis is None:
-        start = condition(runs, scale, ridges, Basis(), Kernel.uncorrelated(dimension))
-        basis = select_terms(start.posterior).basis
-    kernel = Kernel(np.full(dimension, float(dimension)), 0.02, family)
-    return tune(condition(runs, scale, ridges, basis, kernel), runs)
+def _from_scratch(runs: Training, scale: Scale) -> Iterator[Model]:
+    """First with the terms that least squares picks, which suits a near polynomial; then from a rough kernel alone."""
+    dimension = len(runs.points)
+    plain = Form(scale, Ridges(), Basis(), Kernel.uncorrelated(dimension))
+    lengths = np.full(dimension, float(dimension))
+    polynomial = select_terms(Model.of(runs, plain).posterior).basis
+    yield _tune(runs, plain._replace(basis=polynomial, kernel=Kernel(lengths, 0.02)))
+    yield (rough := _tune(runs, plain._replace(kernel=Kernel(lengths, 0.02, "matern52"))))
+    # From long lengths, fast variation passes for noise.
+    errors, sds = rough.errors
+    if np.mean((errors * sds) ** 2) > UNEXPLAINED * rough.posterior.training.values.var():
+        yield _tune(runs, plain._replace(kernel=Kernel(lengths / 15, 0.001)))
 
 
-def _other_scales(runs: Training, target: Target | None) -> Iterator[Scale]:
-    if runs.replicates > len(runs) / 10:  # replicates are averaged on the scale of the target
-        return
+def scales_to_try(runs: Training, target: Target | None) -> Iterator[Scale]:
+    """The output's own; its log; its log away from zero; and one that draws in what is far from the target."""
+    yield Scale()
     values, sizes = runs.values, np.abs(runs.values[runs.values != 0])
+    if runs.replicates > len(runs) / 10 or not np.ptp(values):  # replicates are averaged on the target's scale
+        return
     if np.all(values > 0) or np.all(values < 0):
         yield Scale(0.0, 1e-6 * float(sizes.min()))
     if np.quantile(sizes, 0.98) > 5 * np.median(sizes):
@@ -134,48 +84,41 @@ def _other_scales(runs: Training, target: Target | None) -> Iterator[Scale]:
             yield Scale(centre, max(2 * width, 3 * target.variance**0.5, 1e-3 * float(values.std())))
 
 
-def _with_another_ridge(model: Model, runs: Training) -> Model:
-    best = model
-    for proposal in sorted(propose_ridges(model.posterior, model.ridges), key=lambda each: each.evidence)[-2:]:
-        if proposal.evidence > RIDGE_EVIDENCE:
-            ridges, basis = proposal.ridges, proposal.basis
-            kernel = _loosened(model.posterior.kernel, len(runs.points) + len(ridges))
-            kernel = replace(kernel, nugget=max(kernel.nugget, 1e-4))
-            grown = tune(condition(runs, model.scale, ridges, basis, kernel), runs)
-            best = min(best, grown, key=lambda each: each.loss)
-    return best
+def _with_more_ridges(model: Model, runs: Training, target: Target | None) -> Iterator[Model]:
+    while len(model.ridges) < min(MOST_RIDGES, len(runs) // RUNS_PER_RIDGE) and not model.suffices(target):
+        proposals = sorted(propose_ridges(model.posterior, model.ridges), key=attrgetter("evidence"))[-2:]
+        grown = [
+            retune(runs, model.form._replace(ridges=proposal.ridges, basis=proposal.basis), least_nugget=1e-4)
+            for proposal in proposals
+            if proposal.evidence > RIDGE_EVIDENCE
+        ]
+        if (best := min([model, *grown], key=by_loss)) is model:
+            return
+        yield (model := best)
 
 
-def _best_family(model: Model) -> Model:
+def _with_other_families(model: Model) -> Iterator[Model]:
     posterior = model.posterior
-    neighbours: dict[str, list[Family]] = {
-        "gaussian": ["matern52"],
-        "matern52": ["gaussian", "matern32"],
-        "matern32": ["matern52"],
-    }
-    models = [model]
-    for family in neighbours[posterior.kernel.family]:
+    for family in NEIGHBOURS[posterior.kernel.family]:
         if (start := posterior.with_kernel(replace(posterior.kernel, family=family))) is not None:
-            models.append(replace(model, posterior=maximise_likelihood(start)))
-    return min(models, key=lambda each: each.calibrated_loss)
+            yield replace(model, posterior=maximise_likelihood(start))
 
 
-def explore(runs: Training, target: Target | None, carried: Model | None) -> Model:
-    """The form with the least `loss`, found greedily."""
-    none = Ridges()
-    models = [_from_scratch(runs, Scale(), none, "gaussian", None)]
-    if is_exact(models[0].posterior):
-        return models[0]
-    models.append(_from_scratch(runs, Scale(), none, "matern52", Basis()))
-    first = min(models, key=lambda each: each.loss)
-    for scale in _other_scales(runs, target):
-        models.append(_from_scratch(runs, scale, none, "gaussian", None))
-        models.append(_from_scratch(runs, scale, none, "matern52", Basis()))
-    starts = dict.fromkeys([first, min(models, key=lambda each: each.loss), *([carried] if carried else [])])
+def explore(runs: Training, scales: Sequence[Scale], target: Target | None, carried: Sequence[Model] = ()) -> Model:
+    """The best form that a greedy search finds, from scratch and from any `carried` over from the last wave."""
+    models = []
+    for model in (model for scale in scales for model in _from_scratch(runs, scale)):
+        if model.suffices(target):
+            return model
+        models.append(model)
+    # A kink or step can hide on a log scale, so the best on the first scale is grown too.
+    starts = dict.fromkeys(
+        [min((model for model in models if model.scale == scales[0]), key=by_loss), min(models, key=by_loss), *carried]
+    )
     finished = list(starts)
-    for model in sorted(starts, key=lambda each: each.loss):
-        while len(model.ridges) < min(MOST_RIDGES, len(runs) // RUNS_PER_RIDGE) and not is_exact(model.posterior):
-            if (grown := _with_another_ridge(model, runs)) is model:
-                break
-            finished.append(model := grown)
-    return _best_family(min(finished, key=lambda each: each.calibrated_loss))
+    for start in sorted(starts, key=by_loss):
+        finished += _with_more_ridges(start, runs, target)
+        if finished[-1].suffices(target):
+            return finished[-1]
+    best = min(finished, key=by_calibrated_loss)
+    return min([best, *_with_other_families(best)], key=by_calibrated_loss)

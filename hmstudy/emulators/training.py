@@ -1,6 +1,6 @@
 """Runs as the emulators see them: distinct points, with replicates reduced to what they tell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,8 +39,21 @@ class Training:
         points = np.ascontiguousarray(self.points[:, rows])
         return Training(points, self.values[rows], self.counts[rows], self.scatter[rows], self.noise[rows])
 
-    def with_values(self, values: Array) -> "Training":
-        return replace(self, values=values)
+    def without_twins(self, rng: np.random.Generator) -> "Training":
+        """One of each set of runs that differ only in an input that provably does nothing, as in a factorial design.
+
+        A run with such a twin is predicted perfectly when it is left out, which would hide the emulator's errors.
+        """
+        runs = self
+        for axis in range(len(self.points) if len(np.unique(self.values)) <= len(self) / 2 else 0):
+            order = rng.permutation(len(runs))
+            others = np.delete(runs.points, axis, axis=0).T[order]
+            _, first, group = np.unique(others, axis=0, return_index=True, return_inverse=True)
+            if 4 <= len(first) <= len(runs) / 2 and np.array_equal(
+                runs.values[order], runs.values[order][first][group]
+            ):
+                runs = runs[np.sort(order[first])]
+        return runs
 
     @property
     def nugget_weights(self) -> Array:

@@ -43,6 +43,11 @@ class Widening:
         return np.vstack([self.squares, np.ones_like(self.squares)])
 
     @cached_property
+    def _level(self) -> float:
+        """Away from all runs. A few wild errors should widen only their own places."""
+        return float(np.minimum(self.squares, np.quantile(self.squares, 0.98)).mean())
+
+    @cached_property
     def limits(self) -> tuple[float, float]:
         """The least and most that it can be anywhere."""
         if not len(self.squares):
@@ -55,7 +60,7 @@ class Widening:
         places, sums = np.vstack([points, mean]), np.empty((2, len(mean)))
         for block in blocks(len(mean), 256):
             sums[:, block] = self._summands @ self._kernel.between(self._centres, self._kernel.lift(places[:, block]))
-        return self.factor * _local(sums, self.squares)
+        return self.factor * _local(sums, self._level)
 
     def without_own_run(self, points: Array, mean: Array) -> Array | float:
         """At the runs that it was made from, each judged by the others' errors alone."""
@@ -63,17 +68,14 @@ class Widening:
             return self.factor
         weights = self._kernel.between(self._centres, self._kernel.lift(np.vstack([points, mean])))
         np.fill_diagonal(weights[:, -len(self.squares) :], 0)
-        return self.factor * _local(self._summands @ weights, self.squares)
+        return self.factor * _local(self._summands @ weights, self._level)
 
     def times(self, factor: float) -> "Widening":
         return replace(self, factor=self.factor * factor)
 
 
-def _local(sums: Array, squares: Array) -> Array:
+def _local(sums: Array, level: float) -> Array:
     """The posterior mean of a variance, from weighted sums of squares and of weights, under an inverse gamma prior."""
-    level = np.minimum(
-        squares, np.quantile(squares, 0.98)
-    ).mean()  # a few wild errors should widen their own places only
     return (sums[0] + (PRIOR_RUNS - 1) * level) / (sums[1] + PRIOR_RUNS - 1)
 
 

@@ -1,5 +1,6 @@
 """Where the next wave's runs go."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from hmstudy.workers import IN_PROCESS, Workers, one_thread
 
 CANDIDATES_PER_RUN = 4
 FEWEST_CANDIDATES = 600
+SECOND_LOOKS = (3.0, 1.5)
 
 
 def _whole_space(history: History, count: int, seed: Seed) -> Array:
@@ -56,17 +58,28 @@ def unused_rows(history: History, seed: Seed | int = 0, workers: Workers = IN_PR
     return rows[~pd.MultiIndex.from_frame(rows.astype(float)).isin(used)].drop_duplicates()
 
 
-def _candidates(history: History, wanted: int, seed: Seed, workers: Workers, fresh: bool) -> pd.DataFrame:
-    """Uniform over NROY space. The last wave's sample is such a draw already, and is paid for."""
+def _second_look(history: History, wanted: int, seed: Seed, workers: Workers) -> pd.DataFrame:
+    """An adaptive emulator can be overturned, so a space that is only just empty gets runs where it came nearest."""
+    last, points = history.waves[-1], history.waves[-1].sample[list(history.problem.inputs)]
+    for slack in SECOND_LOOKS if history.settings.strategy == "adaptive" else ():
+        looser = replace(last.rule, cutoff=slack * last.rule.cutoff)
+        nearer = history.until(last.number - 1).nroy_after(last.emulators, looser).sample(wanted, seed, workers=workers)
+        if nearer.empty:
+            break
+        points = nearer
+    return points
+
+
+def _candidates(history: History, wanted: int, seed: Seed, workers: Workers) -> pd.DataFrame:
+    """Uniform over NROY space, and drawn apart from the points that measure its size."""
     if isinstance(history.problem.simulator, Database):
         return unused_rows(history, seed, workers).head(wanted)
-    sample = history.waves[-1].sample[list(history.problem.inputs)].head(0 if fresh else wanted)
-    if len(sample) == wanted:
-        return sample
-    return pd.concat([sample, history.nroy.sample(wanted - len(sample), seed, workers=workers)], ignore_index=True)
+    if history.waves[-1].status == "empty":
+        return _second_look(history, wanted, seed, workers)
+    return history.nroy.sample(wanted, seed, workers=workers)
 
 
-def _points(history: History, count: int, seed: Seed, workers: Workers, fresh: bool) -> pd.DataFrame:
+def _points(history: History, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
     problem = history.problem
     if not history.waves:
         (cube,) = workers.map(partial(_whole_space, history.for_sending(), count), [seed])
@@ -75,8 +88,8 @@ def _points(history: History, count: int, seed: Seed, workers: Workers, fresh: b
         rows = problem.simulator.rows(problem)[list(problem.inputs)].drop_duplicates()
         return rows.iloc[_nearest_rows(problem.space.to_cube(rows), cube)]
     if _is_uniform(history):
-        return _candidates(history, count, seed, workers, fresh)
-    candidates = _candidates(history, max(CANDIDATES_PER_RUN * count, FEWEST_CANDIDATES), seed, workers, fresh)
+        return _candidates(history, count, seed, workers)
+    candidates = _candidates(history, max(CANDIDATES_PER_RUN * count, FEWEST_CANDIDATES), seed, workers)
     candidates = candidates.drop_duplicates()
     if len(candidates) <= count:
         return candidates
@@ -90,7 +103,7 @@ def design_wave(history: History, count: int, workers: Workers = IN_PROCESS, red
     repeats = history.settings.repeats
     if count * repeats > MAX_RUNS:
         raise InputError(f"a wave of {count * repeats:,} runs is past the limit of {MAX_RUNS:,}")
-    points = _points(history, count, history.seed.child("design", history.next_wave, redraw), workers, redraw > 0)
+    points = _points(history, count, history.seed.child("design", history.next_wave, redraw), workers)
     design = points.iloc[np.repeat(np.arange(len(points)), repeats)].reset_index(drop=True)
     first = 1 + max((int(wave.runs["run"].max()) for wave in history.waves), default=0)
     design.insert(0, "run", np.arange(first, first + len(design)))

@@ -65,7 +65,7 @@ class History:
     def for_sending(self, emulators: bool = False) -> "History":
         """Light enough to go to a worker: the runs and sizes, and on request the last wave's emulators."""
         empty = pd.DataFrame()
-        waves = [replace(wave, emulators={}, sample=empty, validation=empty, diagnostics=empty) for wave in self.waves]
+        waves = [replace(wave, emulators={}, sample=empty, validation=empty) for wave in self.waves]
         if emulators:
             waves[-1] = replace(waves[-1], emulators=self.waves[-1].emulators)
         return replace(self, problem=replace(self.problem, simulator=None), waves=tuple(waves))
@@ -100,7 +100,8 @@ class History:
         In the paper each wave's cut is final. An adaptive emulator has seen all runs, so it judges every point anew.
         """
         earlier = [] if self.settings.strategy == "adaptive" else self.waves
-        stages = [(wave.number, wave.emulators, wave.rule) for wave in earlier] + [(self.next_wave, emulators, rule)]
+        newest = self.emulators | emulators if self.settings.strategy == "adaptive" else emulators
+        stages = [(wave.number, wave.emulators, wave.rule) for wave in earlier] + [(self.next_wave, newest, rule)]
         return self.nroy_of(
             [Cut(self.problem.space, self.problem.targets_at(at), fits, by, own_scale=True) for at, fits, by in stages]
         )

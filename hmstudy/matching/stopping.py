@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hmstudy.emulators.diagnostics import typical_noise_sd
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.matching.history import History, Status
 from hmstudy.nroy.region import NROY, Survey
@@ -10,32 +11,33 @@ from hmstudy.problem import Array, Target
 
 # Converged: exact emulators would keep at least this share. Stalled: the last wave kept at least this share.
 CONVERGED, STALLED = 0.75, 0.85
+STEADY_NOISE = 0.75
 MOST_POINTS = 1000
 
 
-def _noise_is_the_simulators(emulator: Emulator) -> bool:
-    """The paper's nuggets also hold whatever the mean and kernel failed to fit, unless replicates have measured them."""
-    return emulator.kind == "adaptive" or emulator.training.replicates >= len(emulator.training)
+def _noise_is_established(history: History, emulator: Emulator) -> bool:
+    """A nugget also holds whatever the mean and kernel failed to fit.
 
-
-def _share_an_exact_emulator_keeps(
-    history: History, nroy: NROY, emulators: dict[str, Emulator], cube: Array
-) -> tuple[float, bool]:
-    """Draw what the simulator might really give at points of NROY space, and judge that by the error budget alone.
-
-    Also says whether noise that no replicate has confirmed is most of that budget for some target.
+    It counts as the simulator's noise when replicates have measured it, or when it has not moved with more runs.
     """
-    rng, scores, unconfirmed = history.seed.child("stopping").rng(), [], False
-    for output, target in nroy.targets.items():
-        emulator = emulators[output]
+    if emulator.training.replicates >= len(emulator.training):
+        return True
+    before = history.waves[-1].diagnostics.to_dict("records") if history.waves and emulator.kind == "adaptive" else []
+    now = typical_noise_sd(emulator)
+    sds = [row["noise_sd"] for row in before if row["output"] == emulator.output]
+    return any(STEADY_NOISE * sd < now < sd / STEADY_NOISE for sd in sds)
+
+
+def _share_an_exact_emulator_keeps(history: History, nroy: NROY, cube: Array) -> float:
+    """Draw what the simulator might really give at points of NROY space, and judge that by the error budget alone."""
+    rng, scores = history.seed.child("stopping").rng(), []
+    for output, emulator in nroy.emulators.items():
         mean, own, noise = emulator.latent(cube)
-        if not _noise_is_the_simulators(emulator):
+        if not _noise_is_established(history, emulator):
             own, noise = own + noise, np.zeros_like(noise)
-        outputs = emulator.scale.back(mean + np.sqrt(own) * rng.standard_normal(len(mean)))
-        noise = noise * emulator.scale.slope(outputs) ** 2
-        scores.append(implausibility(target, outputs, noise))
-        unconfirmed |= not emulator.training.replicates and bool(np.median(noise) > target.variance)
-    return float(np.mean(nroy.rule.combine(np.array(scores)) < nroy.rule.cutoff)), unconfirmed
+        outputs = emulator.scale.back(rng.normal(mean, np.sqrt(own)))
+        scores.append(implausibility(nroy.targets[output], outputs, noise * emulator.scale.slope(outputs) ** 2))
+    return float(np.mean(nroy.rule.combine(np.array(scores)) < nroy.rule.cutoff))
 
 
 def _describe(target: Target) -> str:
@@ -71,16 +73,13 @@ def explain(history: History, nroy: NROY, survey: Survey) -> tuple[Status, str]:
         return "empty", _why_empty(nroy, nroy.emulators, survey.cube)
     if not nroy.targets:
         return "shrinking", "No target applies yet, so nothing is ruled out."
-    kept, unconfirmed = _share_an_exact_emulator_keeps(history, nroy, nroy.emulators, survey.cube[:MOST_POINTS])
+    kept = _share_an_exact_emulator_keeps(history, nroy, survey.cube[:MOST_POINTS])
     exact = f"exact emulators would keep about {kept:.0%} of it"
     if kept >= CONVERGED and len(nroy.targets) == len(history.problem.targets):
-        message = f"Converged: the error budget (observation, discrepancy and noise) sets the size, as {exact}."
-        if unconfirmed:
-            message += " Most of that budget is scatter read as noise; if the simulator has none, more runs may help."
-        return "converged", message
+        return "converged", f"Converged: the error budget (observation, discrepancy, noise) sets the size, as {exact}."
     if history.waves and survey.volume.value >= STALLED * history.waves[-1].volume.value and kept < CONVERGED:
         return "emulator-limited", (
             f"Shrinking has stopped early: the emulators set the size, not the error budget, as {exact}. "
             + ("Try more runs a wave." if history.settings.strategy == "adaptive" else "Try the adaptive strategy.")
         )
-    return "shrinking", f"NROY space is still shrinking: {exact}. Another wave should help."
+    return "shrinking", f"NROY space may shrink further: {exact}. Another wave should help."

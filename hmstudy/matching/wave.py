@@ -6,6 +6,7 @@ from time import perf_counter
 
 import pandas as pd
 
+from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Diagnostics, leave_one_out, out_of_sample
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.emulators.fitting import TooFewRunsError, fit, usable_runs
@@ -15,7 +16,7 @@ from hmstudy.matching.design import design_wave, unused_rows
 from hmstudy.matching.evidence import Evidence, adaptive_evidence, paper_evidence
 from hmstudy.matching.history import History, Status, Wave
 from hmstudy.matching.stopping import explain
-from hmstudy.nroy.parts import label_parts
+from hmstudy.nroy.parts import cells_of, label_parts
 from hmstudy.nroy.region import NROY, Survey
 from hmstudy.problem import Array
 from hmstudy.simulators.database import Database
@@ -45,7 +46,15 @@ def _fit_and_check(request: Request) -> _Fitted | str:
     return _Fitted(emulator, Diagnostics.of(emulator, loo, test, widened_since=adaptive), pd.concat(tables))
 
 
-def _request(history: History, evidence: Evidence, redraw: int, like: dict[str, Emulator], output: str) -> Request:
+def _cells(history: History) -> Cells | None:
+    if history.settings.strategy != "adaptive" or not history.waves or history.waves[-1].parts < 2:
+        return None
+    return cells_of(history.nroy.screen, history.problem.space.to_cube(history.waves[-1].sample))
+
+
+def _request(
+    history: History, evidence: Evidence, redraw: int, like: dict[str, Emulator], cells: Cells | None, output: str
+) -> Request:
     problem, settings = history.problem, history.settings
     cube, outputs = usable_runs(problem.space, evidence.training, output)
     validation = usable_runs(problem.space, evidence.validation, output)
@@ -61,6 +70,7 @@ def _request(history: History, evidence: Evidence, redraw: int, like: dict[str, 
         target=problem.targets.get(output),
         previous=history.emulators.get(output),
         validation=validation if len(validation[1]) else None,
+        cells=cells,
         like=like.get(output),
     )
 
@@ -74,7 +84,7 @@ def _describe(history: History, nroy: NROY, survey: Survey) -> tuple[Array, Arra
 def _notes_on_runs(history: History, runs: pd.DataFrame) -> list[str]:
     notes = []
     if len(failed := runs[runs["status"] != "ok"]):
-        notes.append(f"{len(failed)} of {len(runs)} runs failed; the first said: {failed['failure'].iloc[0]}")
+        notes.append(f"{len(failed)} of {len(runs)} runs failed; the first said: {failed['failure'].iloc[0]}.")
     if isinstance(history.problem.simulator, Database) and history.waves and len(unused_rows(history)) <= len(runs):
         notes.append(f"This wave took the last {len(runs)} unused row(s) that the database had in NROY space.")
     return notes
@@ -91,19 +101,22 @@ def analyse_wave(
     started, problem, number = perf_counter(), history.problem, history.next_wave
     kind, targets = history.settings.kind(number), problem.targets_at(number)
     evidence = (adaptive_evidence if kind == "adaptive" else paper_evidence)(history, runs)
-    requests = map(partial(_request, history, evidence, redraw, like or {}), [*targets, *problem.forecasts])
+    requests = map(
+        partial(_request, history, evidence, redraw, like or {}, _cells(history)), [*targets, *problem.forecasts]
+    )
     results = list(workers.map(_fit_and_check, requests))
     fits = [result for result in results if isinstance(result, _Fitted)]
     notes = _notes_on_runs(history, runs) + [result for result in results if isinstance(result, str)]
     emulators = {each.emulator.output: each.emulator for each in fits}
     judged = sum(output in emulators for output in targets)
-    if targets and not judged:
+    if targets and not judged and not history.emulators:
         raise HmstudyError(f"Wave {number} has too few good runs to emulate any target. " + " ".join(notes[:3]))
     notes += [note for emulator in emulators.values() for note in emulator.notes]
 
     fitted, rule = perf_counter(), history.settings.rule(judged)
     nroy = history.nroy_after(emulators, rule)
-    survey = nroy.survey(history.settings.survivors, history.seed.child("survey", number, redraw), workers)
+    # The same candidates at every wave, so that a change in size is a change in the space and not sampling noise.
+    survey = nroy.survey(history.settings.survivors, history.seed.child("survey"), workers)
     ((scores, parts, status, message),) = workers.map(partial(_describe, history.for_sending(), nroy), [survey])
     if parts.any():
         shares = pd.Series(parts).value_counts(normalize=True).map("{:.0%}".format)

@@ -1,11 +1,11 @@
 """One emulator against one target."""
 
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hmstudy.emulators.bounds import Bracket, Ladder
+from hmstudy.emulators.bounds import Bracket
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import InputError
 from hmstudy.nroy.rule import LEAST_VARIANCE, implausibility
@@ -62,9 +62,8 @@ class Judge:
         mean, own, noise = self.emulator.latent(cube)
         return self.of_latent(mean, own + noise)
 
-    def _settle(self, known: Bracket, cutoff: float) -> tuple[Array, Array]:
+    def _settle(self, emulator: Emulator, known: Bracket, cutoff: float) -> tuple[Array, Array]:
         """Which points surely pass, and which may."""
-        emulator = self.emulator
         least, most = (
             emulator.noise_limits[0],
             known.variance * (emulator.widening.limits[1] * emulator.widening.doubt) + emulator.noise_limits[1],
@@ -85,20 +84,19 @@ class Judge:
         )
         return sure, possible
 
-    @cached_property
-    def _ladder(self) -> Ladder:
-        return Ladder(self.emulator.posterior)
-
     def passes(self, cube: Array, cutoff: float) -> Array:
         if len(cube) <= FEW_POINTS:
             return self.score(cube) < cutoff
-        points = self.emulator.features(cube)
-        known = self._ladder.first(points)
+        return self.emulator.by_patch(cube, partial(self._passes, cutoff))
+
+    def _passes(self, cutoff: float, emulator: Emulator, cube: Array) -> Array:
+        points = emulator.features(cube)
+        known = emulator.ladder.first(points)
         verdicts, rows = np.zeros(len(cube), bool), np.arange(len(cube))
-        for rung in (None, *self._ladder.rungs):
+        for rung in (None, *emulator.ladder.rungs):
             if rung is not None:
                 rung(points, known)
-            sure, possible = self._settle(known, cutoff)
+            sure, possible = self._settle(emulator, known, cutoff)
             verdicts[rows[sure]] = True
             open_ = np.flatnonzero(possible & ~sure)
             if len(open_) < len(rows):

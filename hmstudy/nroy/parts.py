@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.posterior import column_squares
 from hmstudy.nroy.screen import Screen
 from hmstudy.problem import Array
@@ -11,6 +12,7 @@ from hmstudy.problem import Array
 MOST_POINTS = 1000
 FEWEST_IN_A_PART = 8
 NEIGHBOURS = 7
+MOST_CELLS, ANCHORS = 4, 16
 # An empty slab counts when it is as wide as this many of the spacings on either side of it.
 SLAB_SPACINGS = 60
 ACROSS = np.linspace(0.15, 0.85, 5)
@@ -78,3 +80,10 @@ def label_parts(screen: Screen, cube: Array) -> Array:
     for label, rows in enumerate(sorted(groups, key=len, reverse=True)):
         labels[rows] = label
     return labels
+
+
+def cells_of(screen: Screen, cube: Array) -> Cells:
+    """The cube divided among the largest parts, by a few of each one's points."""
+    labels = label_parts(screen, cube)
+    rows = np.concatenate([np.flatnonzero(labels == label)[:ANCHORS] for label in range(MOST_CELLS)])
+    return Cells(cube[rows], labels[rows])

@@ -11,6 +11,7 @@ from hmstudy.errors import InputError
 from hmstudy.problem import Array, Target, require_count
 
 THREE_SIGMA = 3.0
+TRUTH_TO_KEEP = 0.99
 # Keeps implausibility finite and ordered when an exact emulator meets an exact target.
 LEAST_VARIANCE = 1e-200
 
@@ -34,12 +35,11 @@ class Rule:
 
     @classmethod
     def choose(cls, targets: int, cutoff: float | None = None, nth: int | None = None) -> "Rule":
-        """What the user gave, as given. Otherwise Sidak's cut-off: all targets together lose what one loses at 3."""
-        if cutoff is not None or nth is not None or targets <= 1:
+        """What the user gave, as given. Otherwise 3, raised by Sidak's rule where the targets would lose over 1%."""
+        if cutoff is not None or nth is not None:
             return cls(THREE_SIGMA if cutoff is None else cutoff, 1 if nth is None else nth)
-        normal = NormalDist()
-        kept_by_each = (2 * normal.cdf(THREE_SIGMA) - 1) ** (1 / targets)
-        return cls(round(normal.inv_cdf((1 + kept_by_each) / 2), 2))
+        kept_by_each = TRUTH_TO_KEEP ** (1 / max(targets, 1))
+        return cls(max(THREE_SIGMA, round(NormalDist().inv_cdf((1 + kept_by_each) / 2), 2)))
 
     def combine(self, by_target: Array) -> Array:
         """One implausibility for each column of a targets-by-points array."""
