@@ -51,7 +51,7 @@ def progress(results: Any) -> pd.DataFrame:
 
     A match whose space emptied stays in its later waves, as it was. Otherwise means would be over the lucky ones.
     """
-    waves = getattr(results, "waves", results)
+    waves = results if isinstance(results, pd.DataFrame) else getattr(results, "waves", None)
     if not isinstance(waves, pd.DataFrame):
         raise InputError(f"expected the results of a study or their table of waves, not {type(results).__name__}")
     waves = waves.astype({"truth_kept": float, "perfect": float}).sort_values("wave", kind="stable")

@@ -60,6 +60,8 @@ def composition(
         matched, histories, ends = history.problem, {history.settings.strategy: history}, [1, len(history.waves)]
         output, truth = pick(list(matched.targets), output), None
     if truth:
+        # A table with no rows has no columns either.
+        samples = samples.reindex(columns=["branch", "replicate", "wave", "implausibility", *matched.inputs])
         table = samples[["branch", "replicate", "wave", "implausibility"]].assign(value=truth(samples, output))
     else:
         table = _emulated(histories, ends, output)

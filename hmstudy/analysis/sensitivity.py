@@ -39,21 +39,19 @@ def sobol(
     return sobol_tables(source, output, inputs=inputs, points=points, seed=seed)[0]
 
 
-def sobol_pairs(
-    source: Any,
-    output: str | None = None,
-    *,
-    inputs: Mapping[str, Input] | None = None,
-    points: int | None = None,
-    seed: int | None = 0,
-) -> pd.DataFrame:
+def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> pd.DataFrame:
     """Two at a time, largest first: `second` is the variance that a pair explains beyond its two main effects."""
-    return sobol_tables(source, output, inputs=inputs, points=points, seed=seed)[1]
+    return sobol_tables(source, output, **options)[1]
 
 
 @one_thread
 def sobol_tables(
-    source: Any, output: str | None, *, inputs: Mapping[str, Input] | None, points: int | None, seed: int | None
+    source: Any,
+    output: str | None,
+    *,
+    inputs: Mapping[str, Input] | None = None,
+    points: int | None = None,
+    seed: int | None = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
     space = subject.space

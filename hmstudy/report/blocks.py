@@ -72,6 +72,13 @@ class Table:
 Block = Text | Tiles | Code | Plot | Table
 
 
+def _unless_blank(block: Block) -> Block:
+    if isinstance(block, Plot) and not any(view["data"] for view in block.views.values()):
+        reasons = dict.fromkeys(view["layout"]["meta"]["reason"] for view in block.views.values())
+        return Text(f"{'; '.join(reasons)}.", lead=f"{block.title}.")
+    return block
+
+
 def not_shown(error: HmstudyError) -> Text:
     return Text(str(error), "warning", "Not shown.")
 
@@ -87,7 +94,7 @@ class Section:
         """A damaged file spoils only the section that needs it."""
         made: list[Block] = []
         try:
-            made.extend(blocks)
+            made.extend(map(_unless_blank, blocks))
         except HmstudyError as error:
             made.append(not_shown(error))
         return cls(title, made)

@@ -44,7 +44,8 @@ def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
     problem, match, conflicts = history.problem, MatchSections(history, Effort(SECONDS_A_STEP)), None
     with suppress(HmstudyError):  # the section on targets gives the reason
         conflicts = match.conflicts if len(match.subject.targets) > 1 else None
-    sizes = Section("Size by wave", [next(StudySections(waves).sizes()), wave_table(waves), notes_table(history)])
+    plots = [next(StudySections(waves).sizes())] if len(waves) > 1 else []
+    sizes = Section("Size by wave", [*plots, wave_table(waves), notes_table(history)])
     counts = [counted(problem.space.dimension, "input"), counted(len(problem.targets), "target")]
     subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy} strategy."
     return Contents(
@@ -102,13 +103,13 @@ def of_results(results: Results) -> Contents:
         matches.append(Section("Other problems", [Text(text)]))
     redrawn = Section.of("Sensitivity to the design", paper.redraws(results, study))
     sections = [opening, *study.all(), published, redrawn, *topics, *matches, last]
-    return Contents(results.name, _extent(results.waves, "condition"), sections)
+    return Contents(results.name, _extent(results.waves), sections)
 
 
-def _extent(waves: pd.DataFrame, condition: str) -> str:
+def _extent(waves: pd.DataFrame) -> str:
     nouns = {
         "problem": ("problem",),
-        "condition": (condition,),
+        "condition": ("condition",),
         "branch": ("branch", "branches"),
         "replicate": ("replicate",),
     }
@@ -117,9 +118,8 @@ def _extent(waves: pd.DataFrame, condition: str) -> str:
         for key, noun in nouns.items()
         if key != "condition" or waves[key].nunique() > 1
     ]
-    return (
-        f"{listed([*counts, counted(waves['wave'].max(), 'wave')])}. NROY is not ruled out yet; ± is a standard error."
-    )
+    extent = listed([*counts, counted(waves["wave"].max(), "wave")])
+    return f"{extent}. NROY stands for not ruled out yet, and ± for a standard error."
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Chapter:
 
     @property
     def heading(self) -> str:
-        return ", ".join(filter(None, (self.problem, self.match["condition"])))
+        return ", ".join(filter(None, (when(len(self.results.problems) > 1, self.problem), self.match["condition"])))
 
     def make_up(self) -> Iterator[Block]:
         if self.results.builtins.get(self.problem) == RESERVOIR:
@@ -206,7 +206,11 @@ def of_several(all_results: Sequence[Results]) -> Contents:
     opening = Section.of("Findings", study_summary(all_results, study))
     opening.blocks[:0] = state
     ranges = Section.of("What is left", _ranges_side_by_side(labelled))
-    return Contents(title, _extent(waves, "folder"), [opening, *study.all(), ranges, last])
+    return Contents(
+        title,
+        f"{counted(len(labelled), 'folder')}: {_extent(waves.assign(condition=''))}",
+        [opening, *study.all(), ranges, last],
+    )
 
 
 def _by_label(all_results: Sequence[Results]) -> dict[str, Results]:

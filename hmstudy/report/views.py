@@ -36,7 +36,7 @@ def colour_of(source: Any) -> str:
 
 def waves_of(source: Any) -> pd.DataFrame:
     """A study's table of waves, or as much of one as a match has."""
-    waves = getattr(source, "waves", source)
+    waves = source if isinstance(source, pd.DataFrame) else getattr(source, "waves", None)
     if isinstance(waves, pd.DataFrame) and set(KEYS.names) <= set(waves):
         return waves
     history = history_of(source)

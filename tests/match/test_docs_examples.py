@@ -26,7 +26,7 @@ def in_scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("page", ["library.md", "simulators.md", "tables.md", "study-file.md"])
+@pytest.mark.parametrize("page", ["analysis.md", "library.md", "simulators.md", "tables.md", "study-file.md"])
 def test_reference_pages(page, tmp_path):
     names = {}
     assert blocks(page)

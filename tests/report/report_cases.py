@@ -55,9 +55,9 @@ draws = 2
 SWEEP = """
 problems = ["ishigami"]
 branches = ["regression", "gp1"]
-waves = 1
 replicates = 2
 [sweep]
+waves = [1]
 runs_per_wave = [20, 30]
 design = ["random", "lhs", "sobol"]
 """

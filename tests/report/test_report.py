@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 import report_cases as cases
 from exact import exact_nroy, unit
@@ -218,3 +219,16 @@ def test_results_and_matches_show_themselves_in_a_notebook(paper):
     assert "&lt;/script&gt;&lt;b&gt;x" in match
     assert "Truth kept" in study
     assert "<script" not in match + study
+
+
+def test_a_match_whose_targets_have_not_started_has_a_report(tmp_path):
+    problem = hm.Problem(unit("ab"), {"y": hm.Target(1, 0.1, from_wave=2)}, lambda points: {"y": points.a})
+    page = hm.write_report(hm.history_match(problem, 1, 10, **cases.QUICK), tmp_path / "report.html")
+    assert "100% of the input space" in page.read_text(encoding="utf-8")
+
+
+def test_a_database_that_never_matches_has_a_report(tmp_path):
+    rows = pd.DataFrame({"a": np.linspace(0, 1, 30), "y": np.linspace(0, 1, 30)})
+    problem = hm.Problem(unit("a"), {"y": hm.Target(7, 0.1)}, hm.Database(rows))
+    hm.history_match(problem, 1, 10, **cases.QUICK).save(tmp_path)
+    assert "Nothing is left" in hm.write_report(tmp_path).read_text(encoding="utf-8")

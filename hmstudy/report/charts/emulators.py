@@ -124,7 +124,7 @@ def sobol_pairs(table: pd.DataFrame, colour: str) -> Spec:
         return nothing("One input has no other to interact with")
     shares = 100 * table["second"]
     scale = {"colorscale": shades(colour), "zmin": 0, "zmax": max(1.5 * shares.max(), 5)}
-    bar = colour_bar("Share of the variance", ticksuffix="%")
+    bar = colour_bar("Variance", ticksuffix="%")
     return pair_matrix(shares, "{:.1f}%", "share of the variance", np.asarray, colorbar=bar, **scale)
 
 

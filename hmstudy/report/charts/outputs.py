@@ -105,11 +105,14 @@ def pair_matrix(values: pd.Series, form: str, meaning: str, shade: Callable[[Arr
 def conflicts(table: pd.DataFrame) -> Spec:
     if table.empty:
         return nothing("One target has no other to conflict with")
+    overlap = table["overlap"].where(table["verdict"] != "conflict", 0)
+    if overlap.isna().all():
+        return nothing("The targets keep too little of the input space for their overlaps to be measured")
     return pair_matrix(
-        table["overlap"].where(table["verdict"] != "conflict", 0),
+        overlap,
         "{:.2f}",
         "overlap",
-        lambda overlap: np.log2(overlap.clip(1 / 8, 8)),
+        lambda cells: np.log2(cells.clip(1 / 8, 8)),
         colorscale=[[0, "#762a83"], [0.5, "#f0f0f0"], [1, "#1b7837"]],
         zmin=-3,
         zmax=3,

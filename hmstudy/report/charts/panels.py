@@ -40,8 +40,11 @@ class Chart:
         return {"name": plain(name), "legendgroup": plain(name), "showlegend": new}
 
     def spec(self) -> Spec:
-        if not self.panels:
-            return nothing("Nothing to show yet")
+        if not self.data:
+            return nothing("There are no points to show")
+        return self.laid_out()
+
+    def laid_out(self) -> Spec:
         columns = min(self.columns, self.panels)
         rows, gap = math.ceil(self.panels / columns), SHARED_GAP if self.shared_rows else COLUMN_GAP
         grid = {"rows": rows, "columns": columns, "pattern": "independent"}
@@ -61,7 +64,9 @@ def axis_suffix(number: int) -> str:
 def nothing(reason: str) -> Spec:
     chart = Chart(height=40)
     chart.panel(axis(visible=False), axis(visible=False)).note(plain(reason))
-    return chart.spec()
+    spec = chart.laid_out()
+    spec["layout"]["meta"]["reason"] = reason
+    return spec
 
 
 @dataclass(frozen=True)
@@ -150,5 +155,6 @@ def readable_range(values: Any, target: Target | None = None) -> list[float]:
         usual = values[(values >= low - 3 * (high - low)) & (values <= high + 3 * (high - low))]
         ends += [usual.min(), usual.max()]
     low, high = min(ends, default=0), max(ends, default=0)
-    margin = 0.06 * (high - low) or 0.1 * abs(low) or 1
+    # A spread at the level of rounding is none, and Plotly cannot draw it.
+    margin = 0.06 * (high - low) if high - low > 1e-11 * abs(low) else 0.1 * abs(low) or 1
     return [float(low - margin), float(high + margin)]

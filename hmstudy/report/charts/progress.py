@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.analysis.comparison import last_wave
-from hmstudy.report.charts.panels import Chart, Panel, thinned, whiskers
+from hmstudy.report.charts.panels import Chart, Panel, nothing, thinned, whiskers
 from hmstudy.report.charts.style import (
     GREY,
     Spec,
@@ -84,7 +84,7 @@ def _by_wave(panel: Panel, table: pd.DataFrame, measure: str) -> None:
         value, low, high = _per_cent(rows, measure)
         colour, name = branch_colour(branch), _title(branch, len(conditions) > 1 and condition)
         panel.line(
-            rows["wave"] + 0.25 * ((place + 0.5) / len(lines) - 0.5),
+            rows["wave"] + 0.05 * min(table["wave"].max(), 6) * ((place + 0.5) / len(lines) - 0.5),
             value,
             colour,
             name,
@@ -157,15 +157,20 @@ def outcomes(summary: pd.DataFrame) -> Spec:
 
 
 def comparisons(table: pd.DataFrame, by: str) -> Spec:
-    if table.empty:
-        return Chart().spec()
+    if table["ratio"].isna().all():
+        return nothing("There is no pair of matches that both have a space left")
     table = table.copy()
     parts = [key for key in ("problem", "condition") if key in table and key != by and table[key].nunique() > 1]
     own = [""] * len(table) if by == "branch" and parts else table[by].astype(str)
     table["label"] = [_title(*row, value) for row, value in zip(table[parts].to_numpy(), own, strict=True)]
     baseline = table["baseline"].iloc[0] if table["baseline"].nunique() == 1 and by == "branch" else "baseline"
     measures = [
-        ("ratio", 1, 1, log_axis(f"Size over that of {baseline}", table.filter(["ratio", "ratio_low", "ratio_high"]))),
+        (
+            "ratio",
+            1,
+            1,
+            log_axis(f"Size over that of {baseline}", table.filter(regex="^ratio(_low|_high)?$").assign(even=1)),
+        ),
         ("truth_change", 100, 0, axis("Change in truth kept, points")),
         ("wins", 100, 50, axis("Replicates where smaller", ticksuffix="%", range=[-5, 105])),
     ]

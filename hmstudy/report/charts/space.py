@@ -59,7 +59,7 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
         | {"colorbar": colour_bar("NROY density", ticksuffix="%", exponentformat="e", **lower)},
         "coloraxis2": _implausibility_scale(view, cutoff) | {"colorbar": colour_bar("Least implausibility", **upper)},
     }
-    side = 140 + 125 * count
+    side = max(140 + 125 * count, 480 if count > 1 else 0)
     size = {"height": side, "showlegend": False, "meta": {"widths": [130 + 85 * count, max(side + 160, 600)]}}
     return {"data": chart.data, "layout": chart.layout | scales | size}
 

@@ -118,9 +118,9 @@ def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0
         ticks = [10**power for power in _round_ticks(first, last, 1)]
     else:
         ticks = _round_ticks(10**first if log else first, 10**last if log else last, limits.integer)
-    if len(ticks) == 3 and max(len(f"{tick:.10g}") for tick in ticks) > 4:
+    if len(ticks) == 3 and max(len(f"{tick:.13g}") for tick in ticks) > 4:
         ticks = ticks[::2]
-    return axis(name, tickvals=ticks, ticktext=[f"{tick:.10g}" for tick in ticks], tickangle=0, **shown | options)
+    return axis(name, tickvals=ticks, ticktext=[f"{tick:.13g}" for tick in ticks], tickangle=0, **shown | options)
 
 
 def _round_ticks(low: float, high: float, least_step: float) -> list[float]:

@@ -252,7 +252,7 @@ class MatchSections:
         )
 
     def line(self) -> Iterator[Block]:
-        if not self.brief:
+        if self.subject.targets and not self.brief:
             stages = {f"wave {wave}": self.history.until(wave) for wave in self.waves[1:][-1:]}
             stages[f"wave {self.waves[0]}"] = self.history
             used = [fit for stage in stages.values() for fit in list(stage.emulators.values())[:MAX_SENSITIVITIES]]
@@ -271,7 +271,7 @@ class MatchSections:
             drawn = 3 * mean_seconds(emulator) + REALISATION_SECONDS * emulator.kernel.correlated
             each = (2 * subject.space.dimension + 2) * (mean_seconds(emulator) + drawn / 32)
             points = self.effort.points(each * share_of_step / 4, 1024, 4096, [emulator], "hm.sobol")
-            single, pair = sensitivity.sobol_tables(subject, name, inputs=None, points=points, seed=0)
+            single, pair = sensitivity.sobol_tables(subject, name, points=points)
             chief = list(single.loc[subject.space.names].nlargest(6, "total").index)
             points = self.effort.points(200 * drawn * share_of_step, 32, 128, [emulator], "hm.main_effects")
             curves = sensitivity.main_effects(subject, name, names=chief, points=points)
@@ -374,5 +374,6 @@ class MatchSections:
 
 
 def _given(limits: Any) -> str:
+    digits = 1 + digits_for(max(-limits.low, limits.high), limits.high - limits.low)
     kinds = ", ".join(kind for kind, has in (("log", limits.scale == "log"), ("integer", limits.integer)) if has)
-    return f"{limits.low:.6g} to {limits.high:.6g}" + when(kinds, f" ({kinds})")
+    return f"{limits.low:.{digits}g} to {limits.high:.{digits}g}" + when(kinds, f" ({kinds})")

@@ -71,7 +71,7 @@ class StudySections:
         if summary["replicates"].max() >= MANY_REPLICATES:
             groups = list(last_wave(self.progress).groupby(["problem", "condition"], sort=False))[:MAX_VIEWS]
             specs = {", ".join(filter(None, key)): charts.replicates(rows) for key, rows in groups}
-            caption = "At the last wave. A long tail to the left in truth kept is the chance of an unlucky match."
+            caption = "At the last wave. A long tail is the chance of an unlucky match."
             yield Plot("From one replicate to another", caption, specs, "Case")
 
     def size_table(self) -> Table:
