@@ -46,18 +46,27 @@ class Estimate(NamedTuple):
         return {name: self.value, f"{name}_se": self.se, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
+def waves_with_endings(results: Any) -> pd.DataFrame:
+    """The table of waves. `ended` marks those after which no run was left to make, as when a database is used up."""
+    if isinstance(results, pd.DataFrame):
+        return results if "ended" in results else results.assign(ended=False)
+    if not hasattr(results, "arms"):
+        raise InputError(f"expected the results of a study or their table of waves, not {type(results).__name__}")
+    stops, keys = results.table("stops"), [*MATCH, "wave"]
+    last_waves = pd.MultiIndex.from_frame(stops.assign(wave=stops["wave"] - 1).loc[~stops["failed"], keys])
+    return results.waves.assign(ended=pd.MultiIndex.from_frame(results.waves[keys]).isin(last_waves))
+
+
 def progress(results: Any) -> pd.DataFrame:
     """The table of waves, with `total_seconds` so far.
 
-    A match whose space emptied stays in its later waves, as it was. Otherwise means would be over the lucky ones.
+    A match that came to an end stays in its later waves, as it was. Otherwise means would be over the larger spaces.
     """
-    waves = results if isinstance(results, pd.DataFrame) else getattr(results, "waves", None)
-    if not isinstance(waves, pd.DataFrame):
-        raise InputError(f"expected the results of a study or their table of waves, not {type(results).__name__}")
+    waves = waves_with_endings(results)
     waves = waves.astype({"truth_kept": float, "perfect": float}).sort_values("wave", kind="stable")
     waves["total_seconds"] = waves.groupby(MATCH)["seconds"].cumsum()
     last = waves.groupby(ARM)["wave"].transform("max")
-    ended = waves[(waves["status"] == "empty") & ~waves.duplicated(MATCH, keep="last")]
+    ended = waves[(waves["ended"] | (waves["status"] == "empty")) & ~waves.duplicated(MATCH, keep="last")]
     later = [
         ended[(ended["wave"] < wave) & (last[ended.index] >= wave)].assign(wave=wave) for wave in waves["wave"].unique()
     ]

@@ -3,25 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
-from hmstudy.analysis.comparison import MATCH, compare
+from hmstudy.analysis.comparison import MATCH, compare, waves_with_endings
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.history import History
 from hmstudy.report import views
-from hmstudy.report.blocks import Block, Plot, Section, Text, not_shown
-from hmstudy.report.charts.style import original_of
+from hmstudy.report.blocks import Block, Plot, Section, Text
 from hmstudy.report.sections import findings, paper
+from hmstudy.report.sections.chapter import Chapter, match_sections
 from hmstudy.report.sections.effort import Effort
-from hmstudy.report.sections.match import MatchSections, line_plot
+from hmstudy.report.sections.match import Match
 from hmstudy.report.sections.provenance import match_provenance, provenance
 from hmstudy.report.sections.study import StudySections, notes_table, wave_table
-from hmstudy.report.wording import counted, listed, when
-from hmstudy.simulators.builtin import RESERVOIR, builtin
-from hmstudy.simulators.database import Database
+from hmstudy.report.wording import counted, listed
 from hmstudy.store.results import Results
 
 SECONDS_A_STEP = 0.4
@@ -41,7 +37,7 @@ def match_summary(history: History, waves: pd.DataFrame, conflicts: pd.DataFrame
 
 
 def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
-    problem, match, conflicts = history.problem, MatchSections(history, Effort(SECONDS_A_STEP)), None
+    problem, match, conflicts = history.problem, Match(history, Effort(SECONDS_A_STEP)), None
     with suppress(HmstudyError):  # the section on targets gives the reason
         conflicts = match.conflicts if len(match.subject.targets) > 1 else None
     plots = [next(StudySections(waves).sizes())] if len(waves) > 1 else []
@@ -49,7 +45,7 @@ def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
     counts = [counted(problem.space.dimension, "input"), counted(len(problem.targets), "target")]
     subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy} strategy."
     return Contents(
-        title, subtitle, [Section("Findings", match_summary(history, waves, conflicts)), sizes, *match.all()]
+        title, subtitle, [Section("Findings", match_summary(history, waves, conflicts)), sizes, *match_sections(match)]
     )
 
 
@@ -78,7 +74,7 @@ def of_results(results: Results) -> Contents:
     state, last = list[Block](findings.state_of(results)), Section.of("Provenance", provenance(results))
     if results.waves.empty:
         return Contents(results.name, "", [Section("Findings", [*state, NO_WAVES]), last])
-    study = StudySections(results.waves, results.swept)
+    study = StudySections(waves_with_endings(results), results.swept)
     published = Section.of("Beside the paper", paper.published_tables(results, study.summary))
     if is_one_match(results):
         contents = of_match(only_history(results), results.name, results.waves)
@@ -120,72 +116,6 @@ def _extent(waves: pd.DataFrame) -> str:
     ]
     extent = listed([*counts, counted(waves["wave"].max(), "wave")])
     return f"{extent}. NROY stands for not ruled out yet, and ± for a standard error."
-
-
-@dataclass(frozen=True)
-class Chapter:
-    """One problem of a study, seen through a single replicate."""
-
-    results: Results
-    problem: str
-
-    @cached_property
-    def match(self) -> dict[str, Any]:
-        """The furthest match of the preferred branch."""
-        waves = self.results.waves[self.results.waves["problem"] == self.problem]
-        order = waves.assign(
-            preferred=waves["branch"].map({"adaptive": 2, "gp1": 1}),
-            first=waves["condition"] == waves["condition"].iloc[0],
-        )
-        return (
-            order.sort_values(["first", "preferred", "wave"], ascending=False, kind="stable").iloc[0][MATCH].to_dict()
-        )
-
-    @cached_property
-    def histories(self) -> dict[str, History]:
-        keys = {key: value for key, value in self.match.items() if key != "branch"}
-        stored = self.results.table("waves", ["wave"], **keys)["branch"].unique()
-        wanted = [
-            b
-            for b in stored
-            if b in (*paper.FEATURED, self.match["branch"]) or (self.has_database and original_of(b) == b)
-        ]
-        return {branch: self.results.history(branch=branch, **keys) for branch in wanted}
-
-    @property
-    def has_database(self) -> bool:
-        return isinstance(self.results.problems[self.problem].simulator, Database)
-
-    @property
-    def heading(self) -> str:
-        return ", ".join(filter(None, (when(len(self.results.problems) > 1, self.problem), self.match["condition"])))
-
-    def make_up(self) -> Iterator[Block]:
-        if self.results.builtins.get(self.problem) == RESERVOIR:
-            caption = "The series at our reservoir's truth case, and the three values matched (the paper's figure 6)."
-            yield Plot("The observations", caption, {"": views.observed_series(self.results.problems[self.problem])})
-            yield Text(paper.PUBLISHED_RESERVOIR)
-        if self.has_database:
-            yield from paper.true_spaces(self.histories, self.match["replicate"])
-        yield from paper.make_up(self.results, self.problem, self.match["condition"])
-
-    def emulators(self) -> Iterator[Block]:
-        name, chosen = self.results.builtins.get(self.problem), (*paper.FEATURED, self.match["branch"])
-        featured = {branch: history for branch, history in self.histories.items() if branch in chosen}
-        if len(featured) > 1:
-            firsts = {branch: history.until(1) for branch, history in featured.items()}
-            truth = builtin(name).truth if name else None
-            yield from line_plot(firsts, f"The emulators of wave 1 in replicate {self.match['replicate']}", truth)
-            yield from paper.branch_validation(featured)
-
-    def one_match(self, effort: Effort) -> Section:
-        title, branch = f"One match of {self.problem}", self.match["branch"]
-        under = when(self.match["condition"], f" under {self.match['condition']}")
-        try:
-            parts = MatchSections(self.histories[branch], effort, brief=True).all()
-        except HmstudyError as error:
-            return Section(title, [not_shown(error)])
-        return Section(title, [Text(f"Replicate {self.match['replicate']} of {branch}{under}, in full.")], parts)
 
 
 def of_several(all_results: Sequence[Results]) -> Contents:
@@ -232,7 +162,7 @@ def _merged_waves(labelled: dict[str, Results]) -> pd.DataFrame:
             name: name if name in results.builtins else names.setdefault((*problem.inputs, *problem.targets), name)
             for name, problem in results.problems.items()
         }
-        waves = results.waves
+        waves = waves_with_endings(results)
         conditions = [f"{label}: {condition}" if condition else label for condition in waves["condition"]]
         tables.append(waves.assign(problem=waves["problem"].map(renamed), condition=conditions))
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)

@@ -65,7 +65,7 @@ def results_html(results: Results) -> str:
     elif contents.is_one_match(results):
         blocks += [*contents.match_summary(contents.only_history(results), results.waves), wave_table(results.waves)]
     else:
-        study = StudySections(results.waves, results.swept)
+        study = StudySections(views.waves_of(results), results.swept)
         blocks += [*contents.study_summary([results], study), study.size_table()]
     return _notebook(results.name, blocks)
 

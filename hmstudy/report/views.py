@@ -22,7 +22,6 @@ from hmstudy.report.charts.style import SPARE_COLOURS, Spec, branch_colour, fade
 from hmstudy.seeds import Seed
 from hmstudy.simulators import reservoir
 from hmstudy.simulators.database import Database
-from hmstudy.store.records import KEYS
 
 MATRIX_INPUTS, PANELS, ROWS = 6, 9, 32
 
@@ -36,9 +35,8 @@ def colour_of(source: Any) -> str:
 
 def waves_of(source: Any) -> pd.DataFrame:
     """A study's table of waves, or as much of one as a match has."""
-    waves = source if isinstance(source, pd.DataFrame) else getattr(source, "waves", None)
-    if isinstance(waves, pd.DataFrame) and set(KEYS.names) <= set(waves):
-        return waves
+    if isinstance(source, pd.DataFrame) or hasattr(source, "arms"):
+        return comparison.waves_with_endings(source)
     history = history_of(source)
     table = pd.DataFrame(
         {"wave": wave.number, "nroy": wave.volume.value, "nroy_low": wave.volume.low, "nroy_high": wave.volume.high}

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import HmstudyError
+from hmstudy.matching.history import History
 
 # A step may overrun its share this many times to reach the fewest points that mean anything.
 OVERRUN = 12
-SECONDS_A_FLOP = 3e-11
+SECONDS_A_FLOP, SECONDS_A_CALL = 3e-11, 1e-4
+# What a point of an emulator's realisations costs beyond three times its mean.
+REALISATION_SECONDS = 1e-5
+# In a panel of the matrix, about this many cells lack a good point.
+SEARCHED_CELLS = 30
 
 
 class TooCostlyError(HmstudyError):
@@ -16,16 +21,21 @@ class TooCostlyError(HmstudyError):
         super().__init__(f"With emulators this many or this large, this would hold up the report. {function} gives it.")
 
 
+def judging(history: History) -> list[Emulator]:
+    """The emulators that a verdict on a point needs."""
+    return [judge.emulator for cut in history.nroy.screen.cuts for judge in cut.judges.values()]
+
+
 def _runs(emulator: Emulator) -> int:
     return len(emulator.training) * emulator.kernel.correlated
 
 
-def mean_seconds(emulator: Emulator) -> float:
+def _mean_seconds(emulator: Emulator) -> float:
     return 2e-7 + _runs(emulator) * (2e-9 + 2 * emulator.space.dimension * SECONDS_A_FLOP)
 
 
 def prediction_seconds(emulators: Iterable[Emulator]) -> float:
-    return sum(mean_seconds(emulator) + _runs(emulator) ** 2 * SECONDS_A_FLOP for emulator in emulators)
+    return sum(_mean_seconds(emulator) + _runs(emulator) ** 2 * SECONDS_A_FLOP for emulator in emulators)
 
 
 @dataclass(frozen=True)
@@ -39,3 +49,24 @@ class Effort:
         if factorising + least * each > OVERRUN * max(self.seconds, 0.5):
             raise TooCostlyError(function)
         return max(least, min(int(self.seconds / each), most))
+
+    def search_steps(self, history: History, inputs: int, waves: int) -> int:
+        """For one of so many `waves` of a matrix of so many `inputs`. 0 if no search can be afforded."""
+        used, slopes = judging(history), history.problem.space.dimension + 2
+        cell = slopes * sum(map(_mean_seconds, used)) + prediction_seconds(used) / 5
+        panel = SEARCHED_CELLS * cell + 2 * SECONDS_A_CALL * len(used)
+        try:
+            return self.points(panel * inputs**2 / 2 * waves / 2, 4, 10, used, "hm.plot_pairs")
+        except TooCostlyError:
+            return 0
+
+    def sensitivity_points(self, emulator: Emulator, outputs: int) -> tuple[int, int]:
+        """For the indices and for the main effects, of one of so many `outputs`."""
+        mean, sharing = _mean_seconds(emulator), outputs**0.5
+        drawn = 3 * mean + REALISATION_SECONDS * emulator.kernel.correlated
+        # Indices converge slowly, so they get four times a step's share.
+        each = (2 * emulator.space.dimension + 2) * (mean + drawn / 32) / 4
+        return (
+            self.points(each * sharing, 1024, 4096, [emulator], "hm.sobol"),
+            self.points(200 * drawn * sharing, 32, 128, [emulator], "hm.main_effects"),
+        )

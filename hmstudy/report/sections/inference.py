@@ -1,0 +1,88 @@
+"""What one match says of its outputs, forecasts included, and of the likeliest inputs."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from hmstudy.analysis import calibration
+from hmstudy.analysis.uncertainty import uncertainty
+from hmstudy.report import views
+from hmstudy.report.blocks import Block, Plot, Table, Text
+from hmstudy.report.charts import outputs
+from hmstudy.report.sections.effort import judging
+from hmstudy.report.sections.match import Match, describe_target, left_out, pages_of, precise
+from hmstudy.report.wording import counted, digits_for, number
+
+
+def forecasts(match: Match) -> Iterator[Block]:
+    subject, problem, stored = match.subject, match.history.problem, len(match.history.waves[-1].sample)
+    if not stored:
+        return
+    count = match.afford(list(subject.emulators.values()), 300, 2000, "hm.uncertainty")
+    names = [name for name in (*problem.forecasts, *problem.targets) if name in subject.emulators]
+    draws = uncertainty(subject, n=min(count, stored))[names]
+    specs = {
+        label: outputs.uncertainty(draws[page], problem.targets, subject.rule.cutoff, match.colour)
+        for label, page in pages_of(names).items()
+    }
+    caption = f"{counted(len(draws), 'point')} of NROY space, pushed through the emulators with their own error."
+    yield Plot("What the simulator would give", caption, specs, "Outputs")
+    yield Table.of(
+        "Forecasts and matched outputs" if problem.forecasts else "Matched outputs",
+        "Quantiles of the same draws.",
+        draws.quantile([0.025, 0.5, 0.975]).set_axis(["low", "median", "high"]).T,
+        {"Output": "Index"},
+        {"Target": lambda row: describe_target(problem.targets.get(row.Index))}
+        | {
+            heading: partial(precise, column, "low", "high")
+            for heading, column in (("2.5%", "low"), ("Median", "median"), ("97.5%", "high"))
+        },
+    )
+
+
+def calibrated(match: Match) -> Iterator[Block]:
+    subject, stored = match.subject, len(match.history.waves[-1].sample)
+    used = judging(match.history)
+    count = min(max(stored, 10), 1000) if stored else 500
+    # Each target sharpens the posterior, and so adds to the stages of tempering.
+    moves = match.afford(used, 1, 20, "hm.posterior", times=count * (1 + len(subject.targets) ** 0.5))
+    found = calibration.posterior(subject, n=count, moves=moves)
+    best = calibration.best_fit(subject, starts=2, steps=min(15 * moves, 60))
+    prior = "NROY space" if found.within_nroy else "all inputs"
+    yield Text(
+        f"History matching says which inputs cannot be ruled out. This says which are likeliest, given a uniform "
+        f"prior over {prior} and normal errors of the stated sizes. It is not the paper's exp(−I) weighting. "
+        f"Its {len(found.sample):,} draws have an effective sample size of {found.ess:,.0f}."
+    )
+    if not found.within_nroy:
+        yield Text(
+            "No input matches, so this shows where the simulator comes closest, not where the truth is.", "warning"
+        )
+    if found.ess < 100:
+        yield Text("That is too few to rely on. hm.posterior gives more, with a larger n and more moves.", "warning")
+    caption = "Many other inputs may fit nearly as well as the best."
+    caption += left_out(views.PANELS, subject.space.names, "hm.plot_posterior")
+    yield Plot("The posterior beside NROY space", caption, {"": views.posterior_of(subject, found, best, match.colour)})
+    yield Table.of(
+        "The best fit and the posterior",
+        "",
+        found.summary().assign(best=best.point).loc[subject.space.names],
+        {"Input": "Index"},
+        {
+            "Best fit": partial(precise, "best", "low", "high"),
+            "Posterior mean": partial(precise, "mean", "low", "high"),
+            "Sd": lambda row: number(row.sd, 2),
+            "95% interval": lambda row: " to ".join(precise(end, "low", "high", row) for end in ("low", "high")),
+        },
+    )
+    yield Table.of(
+        "The targets at the best fit",
+        "",
+        best.predictions,
+        {"Output": "Index"},
+        {
+            "Target": lambda row: describe_target(subject.targets[row.Index]),
+            "Prediction": lambda row: number(row.mean, min(digits_for(row.mean, 10 * row.sd), 6)),
+            "Its sd": lambda row: number(row.sd, 2),
+            "Implausibility": lambda row: f"{row.implausibility:.2f}" if row.implausibility < 1e6 else "over 1e6",
+        },
+    )

@@ -1,0 +1,62 @@
+"""What is left of the input space in one match."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from hmstudy.analysis.ranges import most_constrained, nroy_ranges
+from hmstudy.report import views
+from hmstudy.report.blocks import Block, Plot, Table
+from hmstudy.report.sections.match import Match, left_out, precise
+from hmstudy.report.wording import digits_for, percent, when
+
+
+def what_is_left(match: Match) -> Iterator[Block]:
+    inputs, ranges = match.history.problem.inputs, nroy_ranges(match.subject)
+    if any(len(wave.sample) for wave in match.history.waves):
+        caption = "Lines run from the lowest to the highest value in a sample of NROY space. Bars hold 90% of it."
+        caption += left_out(views.ROWS, list(ranges.index), "hm.plot_ranges")
+        yield Plot("Each input's range, by wave", caption, {"": views.ranges(match.history)})
+    if ranges["low"].notna().all():
+        columns = {"Lowest": "low", "5%": "p05", "Median": "median", "95%": "p95", "Highest": "high"}
+        yield Table.of(
+            "Each input in NROY space",
+            "In its own units, most constrained first. One can keep its whole range and still be tied to others.",
+            ranges.sort_values("constraint", ascending=False),
+            {"Input": "Index"},
+            {"Given range": lambda row: _given(inputs[row.Index])}
+            | {heading: partial(precise, column, "low", "high") for heading, column in columns.items()}
+            | {"Range left": lambda row: percent(row.range_left, 2)},
+        )
+    if match.subject.targets:
+        yield _matrix(match)
+
+
+def _matrix(match: Match) -> Plot:
+    stages = {wave: match.history.until(wave) for wave in match.waves[1:]} | {match.waves[0]: match.history}
+    stages = {wave: stages[wave] for wave in match.waves if stages[wave].nroy.targets}
+    widest = next((stage for stage in stages.values() if len(stage.waves[-1].sample)), match.history)
+    names = most_constrained(widest, views.MATRIX_INPUTS)
+    specs = {}
+    for wave, stage in stages.items():
+        steps = match.effort.search_steps(stage, len(names), len(stages))
+        specs[str(wave)] = views.pairs(stage, names=names, steps=steps)
+        if not steps:
+            break
+    if len(names) == 1:
+        return Plot("NROY space", "How the points that are left spread over the input.", specs, "After wave")
+    caption = (
+        "Below the diagonal: the share of space behind each cell that is not ruled out, lightly smoothed. Above "
+        "it: the least implausibility that a search found there, pale where a match is possible. On it: each "
+        "input alone. An axis closes in where little of its range is left."
+    )
+    caption += when(not len(match.history.waves[-1].sample), " Nothing is left, so the lightest cells come nearest.")
+    caption += when(not steps, " The search would have held up this report; hm.plot_pairs makes it.")
+    caption += left_out(len(names), match.subject.space.names, "hm.plot_pairs")
+    return Plot("NROY space by pairs of inputs", caption, specs, "After wave")
+
+
+def _given(limits: Any) -> str:
+    digits = 1 + digits_for(max(-limits.low, limits.high), limits.high - limits.low)
+    kinds = ", ".join(kind for kind, has in (("log", limits.scale == "log"), ("integer", limits.integer)) if has)
+    return f"{limits.low:.{digits}g} to {limits.high:.{digits}g}" + when(kinds, f" ({kinds})")
