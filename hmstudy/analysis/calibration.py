@@ -14,7 +14,6 @@ from scipy.optimize import brentq, minimize
 from scipy.special import log_ndtr, softmax
 
 from hmstudy.analysis.subject import Prediction, Subject
-from hmstudy.nroy.rule import LEAST_VARIANCE
 from hmstudy.problem import Array, Target, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
@@ -55,7 +54,7 @@ class BestFit:
 
 def _log_density(target: Target, prediction: Prediction) -> Array:
     """Of the observation; for an interval, the log of the chance that the system lies inside it."""
-    variance = max(target.variance, LEAST_VARIANCE)
+    variance = target.floored_variance
     low, high = (_deviations(end, variance, prediction) for end in (target.low, target.high))
     if target.low == target.high:
         slope = prediction.scale.slope(np.array(float(target.value)))

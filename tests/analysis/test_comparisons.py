@@ -110,9 +110,7 @@ def test_the_fit_is_blamed_only_when_the_original_runs_could_do_better():
 def test_a_match_that_used_up_its_database_stays_in_later_means(tmp_path):
     a = np.linspace(0, 1, 60)
     pd.DataFrame({"a": a, "y": a}).to_csv(tmp_path / "runs.csv", index=False)
-    study = (
-        "waves = 3\nruns_per_wave = 8\nreplicates = 12\nbranches = ['adaptive']\n[inputs]\na = {low = 0, high = 1}\n"
-    )
+    study = "waves = 3\nruns_per_wave = 8\nreplicates = 12\ndesign = 'random'\n[inputs]\na = {low = 0, high = 1}\n"
     study += "[targets]\ny = {low = 0.4, high = 0.56}\n[simulator]\ndatabase = 'runs.csv'"
     (tmp_path / "study.toml").write_text(study)
     results = hm.run_study(tmp_path / "study.toml", out=tmp_path / "out", cpus=0)

@@ -178,12 +178,12 @@ def _arm(row: Any) -> str:
 
 
 def _outcome(row: Any, whole: str = "") -> str:
-    truth = f" and keeps {with_error(row.truth_kept, row.truth_kept_se)} of the truth"
+    truth = f", keeping {with_error(row.truth_kept, row.truth_kept_se)} of the truth"
     size = with_error(row.nroy, row.nroy_se)
     size += when(
         row.replicates == 1 and row.nroy_low < row.nroy_high, f" ({percent(row.nroy_low)} to {percent(row.nroy_high)})"
     )
-    return f"leaves {size}{whole}{when(pd.notna(row.truth_kept), truth)}"
+    return f"{size}{whole}{when(pd.notna(row.truth_kept), truth)}"
 
 
 def _problem_finding(problem: str, arms: pd.DataFrame) -> Text:
@@ -192,10 +192,10 @@ def _problem_finding(problem: str, arms: pd.DataFrame) -> Text:
         return Text("NROY space is empty in every match.", "warning", f"{problem}.")
     safe = [arm for arm in left if not arm.truth_kept < ENOUGH_TRUTH]
     best, widest = (safe or left)[0], left[-1]
-    text = f"After {counted(best.wave, 'wave')}, {_arm(best)} {_outcome(best, ' of the input space')}"
-    text += when(len(left) > 1, ". That is the smallest space")
-    text += when(best is not left[0], f" of those that keep {ENOUGH_TRUTH:.0%}")
-    text += when(best is not widest, f". The largest, {_arm(widest)}, {_outcome(widest)}")
+    among = when(best is not left[0], f" of those that keep {ENOUGH_TRUTH:.0%} of the truth")
+    text = f"After {counted(best.wave, 'wave')}, {_arm(best)} leaves {when(len(left) > 1, f'least{among}: ')}"
+    text += _outcome(best, " of the input space")
+    text += when(best is not widest, f". {_arm(widest)} leaves most: {_outcome(widest)}")
     return Text(f"{text}.{_perfect(best)}", "good" if safe else "warning", f"{problem}.")
 
 
