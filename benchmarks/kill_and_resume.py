@@ -17,19 +17,19 @@ import hmstudy as hm
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from toy_study import Toy, assert_same, wait_for
 
-RUNS_PER_REPLICATE = 80
+RUNS_PER_REPLICATE = 60
 
 
-def stored_runs(toy: Toy) -> set[tuple[int, float]]:
-    """Each stored run's seed and first input. Every file is read on the way, so an unreadable one raises."""
+def stored_runs(toy: Toy) -> set[int]:
+    """Each stored run's seed. Every file is read on the way, so an unreadable one raises."""
     tables = [pd.read_parquet(file) for file in toy.out.rglob("*.parquet")]
     if (toy.out / "manifest.json").exists():
         tables.append(hm.load(toy.out).runs)
-    return {run for table in tables if "run_seed" in table for run in zip(table["run_seed"], table["a"], strict=True)}
+    return {seed for table in tables for seed in table.get("run_seed", ())}
 
 
-def runs_made(toy: Toy, since: int) -> set[tuple[int, float]]:
-    return {(int(seed), float(a)) for seed, _, _, a in toy.log[since:]}
+def runs_made(toy: Toy, since: int) -> set[int]:
+    return {int(seed) for seed, *_ in toy.log[since:]}
 
 
 def run_until_killed(toy: Toy, rng: random.Random) -> None:
@@ -52,7 +52,13 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = random.Random(options.seed)
-    keys = {"replicates": options.kills + 2, "branches": ["regression", "gp1", "adaptive"], "batch_size": 3}
+    # Branches that part ways reuse run seeds. These share waves but never part, so a seed names one run.
+    keys = {
+        "replicates": options.kills + 2,
+        "branches": ["adaptive"],
+        "batch_size": 3,
+        "more": "[sweep]\nwaves = [2, 3]",
+    }
     with tempfile.TemporaryDirectory() as folder:
         toy, twin = (Toy(Path(folder, name), **keys) for name in ("killed", "undisturbed"))
         toy.tell("pause", 0.005)

@@ -88,7 +88,7 @@ def cpus(quick: bool) -> None:
 
 
 def busy(quick: bool) -> None:
-    share = alone(sleeping_study, 8 if quick else 32)
+    share = alone(sleeping_study, 8 if quick else 48)
     print(f"{NODES * CPUS_PER_NODE} logical CPUs on {NODES} nodes are {share:.1%} busy (target: at least 85%)")
 
 

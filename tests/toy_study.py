@@ -29,7 +29,7 @@ def simulate(a, b, seed):
         raise RuntimeError("no licence [/bold]")
     time.sleep(float(told("pause") or 0))
     with (HERE / "calls").open("a") as log:
-        log.write(f"{{seed}} {{os.getpid()}} {{os.environ['HOME']}} {{float(a)!r}}\\n")
+        log.write(f"{{seed}} {{os.getpid()}} {{os.environ['HOME']}}\\n")
     return {{"y": np.sin(3 * a) + np.log10(b) ** 2 + np.random.default_rng(seed).normal(0, 0.02)}}
 """
 TABLES = """

@@ -2,6 +2,7 @@
 
 import pickle
 import time
+from collections import deque
 from collections.abc import Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 FIRST_ACTORS = 4
 """So many start at once, and beside the driver: an actor's tasks die with it, so it is best on the safest node."""
 REVIEW_SECONDS = 0.5
+IDLE_REVIEWS = 4
+"""CPUs that are free at so many reviews running are idle, and not merely between tasks."""
 
 
 def prepare() -> None:
@@ -56,11 +59,12 @@ class Crew:
         self._cpus = cpus or cluster_cpus()
         self._size = min(self._cpus, FIRST_ACTORS)
         self._allowed = 0
+        self._free: deque[int] = deque(maxlen=IDLE_REVIEWS)
         self._reviewed = time.monotonic()
 
     def work(self) -> None:
         # Workers do their imports while the actors do theirs, not afterwards.
-        warming = [_prepare.remote() for _ in range(self._size)]
+        warming = [_prepare.remote() for _ in range(self._cpus)]
         try:
             self._start_jobs()
             while self._busy:
@@ -108,7 +112,10 @@ class Crew:
             self._schedule.release(job)
         except RayError as error:
             del self._busy[stream]
-            ray.kill(actor)
+            # Idle actors may have gone with the same node, and would each use up one of the branch's attempts.
+            for suspect in (actor, *self._idle):
+                ray.kill(suspect)
+            self._idle.clear()
             self._schedule.release(job, lost=str(error))
         else:
             self._schedule.handle(job, event)
@@ -120,5 +127,7 @@ class Crew:
         if self._starting:
             self._starting = ray.wait(self._starting, num_returns=len(self._starting), timeout=0)[1]
         elif len(self._busy) == self._size < self._cpus:
-            free = int(ray.available_resources().get("CPU", 0))
-            self._size = min(self._cpus, self._size + min(self._size, free))
+            self._free.append(int(ray.available_resources().get("CPU", 0)))
+            if len(self._free) == IDLE_REVIEWS and (idle := min(self._free)):
+                self._size = min(self._cpus, self._size + min(self._size, idle))
+                self._free.clear()

@@ -22,6 +22,8 @@ from hmstudy.workers import Item, Result
 
 USERS_HOME = "HMSTUDY_USERS_HOME"
 TASKS_PER_CPU = 2
+FURTHER_AHEAD = 4
+"""Simulator runs are all needed, so more of them are queued: enough to fill the CPUs while other branches fit."""
 LARGEST_INLINE = 50_000
 FUNCTIONS_KEPT = 4
 
@@ -57,7 +59,7 @@ class RayWorkers:
         self._in_flight = in_flight
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        with self._tasks(function, items, 1) as top_up:
+        with self._tasks(function, items, cpus=1, ahead=1) as top_up:
             while tasks := top_up():
                 result = _result(tasks[0])
                 tasks.popleft()
@@ -69,7 +71,7 @@ class RayWorkers:
         """A task that fails for good is raised last, so that it costs none of the others."""
         _require_room(cpus)
         failure = None
-        with self._tasks(function, items, cpus) as top_up:
+        with self._tasks(function, items, cpus, FURTHER_AHEAD / min(cpus, 1)) as top_up:
             while tasks := top_up():
                 # The time limit lets `top_up` use CPUs that other branches have left meanwhile.
                 for task in ray.wait(list(tasks), timeout=1)[0]:
@@ -84,7 +86,9 @@ class RayWorkers:
             raise failure
 
     @contextmanager
-    def _tasks(self, function: Any, items: Iterable[Any], cpus: float) -> Iterator[Callable[[], deque[Any]]]:
+    def _tasks(
+        self, function: Any, items: Iterable[Any], cpus: float, ahead: float
+    ) -> Iterator[Callable[[], deque[Any]]]:
         """Gives a function that starts as many tasks as may be in flight. Those left at the end are cancelled."""
         pickled = np.frombuffer(cloudpickle.dumps(function), np.uint8)
         shared = ray.put(pickled) if len(pickled) > LARGEST_INLINE else pickled.tobytes()
@@ -93,7 +97,7 @@ class RayWorkers:
         tasks: deque[Any] = deque()
 
         def top_up() -> deque[Any]:
-            room = max(0, int(self._in_flight() / min(cpus, 1)) - len(tasks))
+            room = max(0, int(ahead * self._in_flight()) - len(tasks))
             tasks.extend(remote.remote(token, shared, cloudpickle.dumps(item)) for item in islice(waiting, room))
             return tasks
 

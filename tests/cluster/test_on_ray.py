@@ -35,7 +35,7 @@ def test_two_cpus_give_the_numbers_of_one_process_and_the_callers_ray_is_left_ru
     assert_same(toy.change(**keys).run(cpus=None), twin.change(**keys).run())
     assert toy.calls == twin.calls
     assert ray.is_initialized()
-    _, processes, homes, _ = zip(*toy.log, strict=True)
+    _, processes, homes = zip(*toy.log, strict=True)
     assert str(os.getpid()) not in processes
     assert set(homes) == {str(Path.home())}
 

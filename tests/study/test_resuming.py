@@ -11,9 +11,9 @@ def interrupt(toy, after):
     toy.tell("interrupt", None)
 
 
-@pytest.mark.parametrize("after", [10, 30, 55])
+@pytest.mark.parametrize("after", [10, 30, 70])
 def test_runs_of_an_unfinished_wave_are_kept(toy, twin, after):
-    keys = {"branches": ["regression", "gp1", "gp2"]}
+    keys = {"branches": ["regression", "gp1", "gp2", "adaptive"]}
     interrupt(toy.change(**keys), after)
     assert not hm.load(toy.out).complete
 
