@@ -3,7 +3,7 @@
 The weights are the paper's heuristic. For a Bayesian posterior see `calibration`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,18 +38,22 @@ def composition(
     *,
     problem: str | None = None,
     condition: str | None = None,
+    branches: Sequence[str] | None = None,
     replicates: int = 10,
 ) -> Composition:
-    """After the first and the last wave, of a match or of every branch in the first `replicates` of a study."""
+    """After the first and the last wave, of a match or of `branches` in the first `replicates` of a study."""
     if hasattr(source, "arms"):
         arm = source.arm(problem, None, condition)
         matched, name = source.problems[arm.problem], source.builtins.get(arm.problem)
         keys = {"problem": arm.problem, "condition": arm.condition}
         output, truth = pick(list(matched.targets), output), _truth(matched, name)
         waves = source.waves.query("problem == @arm.problem and condition == @arm.condition")
+        waves = waves if branches is None else waves[waves["branch"].isin(branches)]
         ends = [1, int(waves["wave"].max())] if len(waves) else [1]
         if truth:
-            samples = source.table("samples", wave=ends, replicate=range(1, replicates + 1), **keys)
+            samples = source.table(
+                "samples", branch=waves["branch"].unique(), wave=ends, replicate=range(1, replicates + 1), **keys
+            )
         else:
             first = waves.groupby("branch", sort=False)["replicate"].min()
             histories = {

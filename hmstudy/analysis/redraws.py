@@ -10,6 +10,7 @@ from hmstudy.analysis.comparison import Estimate
 from hmstudy.errors import InputError
 
 WAVE = ["problem", "condition", "original", "wave"]
+CAUSES = ("design", "terms", "fit")
 
 
 def draws_of(results: Any) -> pd.DataFrame:
@@ -23,8 +24,8 @@ def redrawn_waves(results: Any) -> pd.DataFrame:
     """A row for each wave of each replicate that was drawn again.
 
     `design_variance` and `fit_variance` are those of log size over new designs and over new stepwise noise. Where the
-    wave `levelled_off` too early, `blame` is "fit" if the original runs, fitted otherwise, make at least half of the
-    best draw's gain in log size; if not, it is "design".
+    wave `levelled_off` too early, `blame` says what makes half of the best draw's gain in log size: "fit" if new
+    stepwise noise does; else "terms" if the best draw's terms on the original runs do; else "design".
     """
     draws, keys = draws_of(results), [*WAVE, "replicate"]
     index = pd.MultiIndex.from_frame(draws[keys])
@@ -35,9 +36,9 @@ def redrawn_waves(results: Any) -> pd.DataFrame:
         return logs.where(rows).groupby(keys, sort=False)
 
     original, best = over(what == "original").min(), over(valid & (what != "original")).min()
-    on_same_runs = over(valid & np.isin(what, ["fit", "refit"])).min()
+    halfway = [over(valid & (what == kind)).min() <= (original + best) / 2 for kind in ("fit", "refit")]
     table = draws.groupby(keys, sort=False)[["previous_nroy", "levelled_off"]].first()
-    blame = np.where(on_same_runs <= (original + best) / 2, "fit", "design")
+    blame = np.select(halfway, ["fit", "terms"], "design")
     return table.assign(
         nroy=np.exp(original),
         best=np.exp(best),
@@ -63,6 +64,6 @@ def design_sensitivity(results: Any) -> pd.DataFrame:
             | {"replicates": len(group), "design_sd": design.mean() ** 0.5, "fit_sd": fit.mean() ** 0.5}
             | {"design_share": np.maximum(1 - ratio, 0), "design_share_se": ((fit - ratio * design) / whole).sem()}
             | Estimate.of_share(int(group["levelled_off"].sum()), len(group)).columns("levelled_off")
-            | {f"blamed_on_{cause}": int((group["blame"] == cause).sum()) for cause in ("design", "fit")}
+            | {f"blamed_on_{cause}": int((group["blame"] == cause).sum()) for cause in CAUSES}
         )
     return pd.DataFrame(rows)

@@ -64,9 +64,18 @@ def only_history(results: Results) -> History:
 
 
 def study_summary(all_results: Sequence[Results], study: StudySections) -> Iterator[Block]:
-    valid = pd.concat([results.table("diagnostics", ["valid"]) for results in all_results]).set_index("branch")
+    valid = pd.concat([results.table("diagnostics", ["valid"]) for results in all_results])
+    valid = valid[valid["branch"].isin(study.waves["branch"].unique())].set_index("branch")
     yield from findings.study_findings(
         study.progress, study.summary, study.comparisons, valid.get("valid", pd.Series())
+    )
+
+
+def study_of(results: Results) -> StudySections:
+    """A repaired branch is the best of many draws, so it is no fair rival to the others, and has its own section."""
+    waves = waves_with_endings(results)
+    return StudySections(
+        waves[~waves["branch"].isin([arm.branch for arm in results.arms if arm.repairs])], results.swept
     )
 
 
@@ -74,7 +83,7 @@ def of_results(results: Results) -> Contents:
     state, last = list[Block](findings.state_of(results)), Section.of("Provenance", provenance(results))
     if results.waves.empty:
         return Contents(results.name, "", [Section("Findings", [*state, NO_WAVES]), last])
-    study = StudySections(waves_with_endings(results), results.swept)
+    study = study_of(results)
     published = Section.of("Beside the paper", paper.published_tables(results, study.summary))
     if is_one_match(results):
         contents = of_match(only_history(results), results.name, results.waves)
@@ -97,9 +106,9 @@ def of_results(results: Results) -> Contents:
     if rest := problems[MAX_CHAPTERS:]:
         text = f"For as close a look at {listed(rest)}, use hm.write_report(results.history(problem), path)."
         matches.append(Section("Other problems", [Text(text)]))
-    redrawn = Section.of("Sensitivity to the design", paper.redraws(results, study))
-    sections = [opening, *study.all(), published, redrawn, *topics, *matches, last]
-    return Contents(results.name, _extent(results.waves), sections)
+    redrawn = Section.of("Sensitivity to the design", paper.redraws(results))
+    sections = [opening, redrawn, *study.all(), published, *topics, *matches, last]
+    return Contents(results.name, _extent(study.waves), sections)
 
 
 def _extent(waves: pd.DataFrame) -> str:

@@ -17,7 +17,7 @@ from hmstudy.errors import InputError
 from hmstudy.report import contents, views
 from hmstudy.report.blocks import Block
 from hmstudy.report.sections.findings import state_of
-from hmstudy.report.sections.study import StudySections, wave_table
+from hmstudy.report.sections.study import wave_table
 from hmstudy.store.folder import Folder
 from hmstudy.store.results import Results, load
 from hmstudy.workers import one_thread
@@ -65,7 +65,7 @@ def results_html(results: Results) -> str:
     elif contents.is_one_match(results):
         blocks += [*contents.match_summary(contents.only_history(results), results.waves), wave_table(results.waves)]
     else:
-        study = StudySections(views.waves_of(results), results.swept)
+        study = contents.study_of(results)
         blocks += [*contents.study_summary([results], study), study.size_table()]
     return _notebook(results.name, blocks)
 

@@ -96,15 +96,16 @@ def test_variation_is_split_between_design_and_fit():
     assert abs(row["design_share"].item() - 0.64) < 3 * row["design_share_se"].item() < 0.1
 
 
-def test_the_fit_is_blamed_only_when_the_original_runs_could_do_better():
+def test_blame_follows_what_mends_the_wave():
     shared = {"original": [0.09], "design": [0.01]}
     waves = table(
         draws(1, True, fit=[0.09], refit=[0.012], **shared),
         draws(2, True, fit=[0.08, 0.001], refit=[0.07], invalid=[0.001], **shared),
         draws(3, False, fit=[0.09], refit=[0.09], **shared),
+        draws(4, True, fit=[0.02], refit=[0.02], **shared),
     )
-    assert list(hm.redrawn_waves(waves)["blame"]) == ["fit", "design", ""]
-    assert hm.design_sensitivity(waves)["levelled_off"].item() == pytest.approx(2 / 3)
+    assert list(hm.redrawn_waves(waves)["blame"]) == ["terms", "design", "", "fit"]
+    assert hm.design_sensitivity(waves)["levelled_off"].item() == pytest.approx(3 / 4)
 
 
 def test_a_match_that_used_up_its_database_stays_in_later_means(tmp_path):

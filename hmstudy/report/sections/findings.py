@@ -217,9 +217,11 @@ def _comparison_finding(table: pd.DataFrame, by: str) -> Iterator[Text]:
         else:
             doubt = f"clearly less in {smaller} of {len(rows)} comparisons{when(larger, f', more in {larger}')}"
         truth = f", and truth kept changes by {_span(rows['truth_change'], points)} points"
+        rank = when(value == best and table[by].nunique() > 1, f", the best of the other {table[by].nunique()},")
+        ratios = _span(rows["ratio"], lambda ratio: number(ratio, 2))
         sentences.append(
-            f"Against {first['baseline']}, {value} leaves {_span(rows['ratio'], lambda ratio: number(ratio, 2))} times "
-            f"the space ({doubt}){when(rows['truth_change'].notna().any(), truth)}."
+            f"Against {first['baseline']}, {value}{rank} leaves {ratios} times the space ({doubt})"
+            f"{when(rows['truth_change'].notna().any(), truth)}."
         )
     lead = {"branch": "Branches, paired.", "condition": "Paired by replicate."}.get(by, f"The effect of {by}.")
     yield Text(" ".join(sentences), "good", lead)

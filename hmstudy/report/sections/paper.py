@@ -15,7 +15,7 @@ from hmstudy.report.charts import outputs, progress
 from hmstudy.report.charts.style import Spec, original_of
 from hmstudy.report.sections.match import checked_outputs
 from hmstudy.report.sections.study import MAX_VIEWS, StudySections
-from hmstudy.report.wording import MISSING, counted, number, percent, with_error, with_interval
+from hmstudy.report.wording import MISSING, counted, listed, number, percent, when, with_error, with_interval
 from hmstudy.seeds import Seed
 from hmstudy.simulators.builtin import BuiltIn, builtin
 from hmstudy.store.results import Results
@@ -88,8 +88,12 @@ def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFr
 
 
 def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
+    branches = [arm.branch for arm in results.arms if not arm.repairs]
     targets = list(results.problems[problem].targets)[:3]
-    found = {output: composition(results, output, problem=problem, condition=condition) for output in targets}
+    found = {
+        output: composition(results, output, problem=problem, condition=condition, branches=branches)
+        for output in targets
+    }
     found = {output: each for output, each in found.items() if len(each.densities)}
     if not found:
         return
@@ -151,17 +155,19 @@ def redraw_finding(results: Results) -> Iterator[Text]:
     waves = redrawn_waves(results)
     early = waves[waves["levelled_off"]]
     text = f"{len(early):,} of {counted(len(waves), 'redrawn wave')} levelled off too early"
-    blamed = early["blame"].value_counts()
-    text += f": {blamed.get('design', 0)} for the design and {blamed.get('fit', 0)} for the fit." if len(early) else "."
+    cures = {"fit": "fitting again", "terms": "another design's terms on the same runs", "design": "new runs alone"}
+    cured = listed(f"{count} by {cures[cause]}" for cause, count in early["blame"].value_counts().items())
+    text += when(len(early), f", and are mended: {cured}") + "."
     design, fit = waves["design_variance"].mean(), waves["fit_variance"].mean()
     if design > 0 and fit >= 0:
         text += f" The design accounts for {max(1 - fit / design, 0):.0%} of the variance of log size."
     yield Text(text, "warning" if len(early) else "good", "Luck of the draw.")
 
 
-def redraws(results: Results, study: StudySections) -> Iterator[Block]:
+def redraws(results: Results) -> Iterator[Block]:
     if results.redraws.empty:
         return
+    study = StudySections(views.waves_of(results))
     groups = list(results.redraws.groupby(WAVE, sort=False))[:MAX_VIEWS]
     specs = {", ".join(filter(None, (*key[:3], f"wave {key[3]}"))): progress.redraws(rows) for key, rows in groups}
     caption = (
@@ -171,8 +177,9 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
     yield Plot("Every draw", caption, specs, "Wave")
     yield Table.of(
         "Design against fit",
-        "Standard deviations of log size, and the design's share of its variance. Where a wave levelled off too early, "
-        "the fit is blamed if the original runs, fitted otherwise, make half of the best draw's gain.",
+        "Standard deviations of log size, and the design's share of its variance. A wave that levelled off too early "
+        "is blamed on the fit if fitting again makes half of the best draw's gain; else on the terms, if the best "
+        "draw's do so on the original runs; else on the design.",
         design_sensitivity(results),
         study.labels(results.redraws) | {"Branch": "original"},
         {
@@ -185,6 +192,7 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
                 row.levelled_off, row.levelled_off_low, row.levelled_off_high, lambda x: percent(x, 2)
             ),
             "Design blamed": lambda row: row.blamed_on_design,
+            "Terms blamed": lambda row: row.blamed_on_terms,
             "Fit blamed": lambda row: row.blamed_on_fit,
         },
     )
@@ -197,3 +205,4 @@ def redraws(results: Results, study: StudySections) -> Iterator[Block]:
     if repaired:
         caption = "Dotted is the original branch; solid carries on from the repaired wave (the paper's figure 11)."
         yield Plot("Carrying on from the repair", caption, repaired, "Branch")
+        yield study.size_table()

@@ -12,7 +12,7 @@ from hmstudy.report.blocks import Block, Plot, Section, Table
 from hmstudy.report.charts import progress as charts
 from hmstudy.report.wording import MISSING, number, percent, points, share, when, with_error, with_interval
 
-MAX_VIEWS, MAX_FOREST_ROWS = 60, 40
+MAX_VIEWS, MAX_FOREST_ROWS = 60, 24
 MANY_REPLICATES = 10
 
 
@@ -34,7 +34,7 @@ class StudySections:
     @cached_property
     def comparisons(self) -> dict[str, pd.DataFrame]:
         branches = set(self.waves["branch"])
-        wanted = ["branch", "condition", *(self.swept if len(self.swept) > 1 else ())]
+        wanted = ["branch", *(self.swept if len(self.swept) > 1 else ()), "condition"]
         baselines = {"branch": "regression" if "regression" in branches else None}
         tables = {by: compare(self.waves, by, baselines.get(by)) for by in wanted if self.waves[by].nunique() > 1}
         return {by: table for by, table in tables.items() if len(table)}
@@ -50,6 +50,11 @@ class StudySections:
 
     def _views(self, table: pd.DataFrame, key: str) -> list[tuple[str, pd.DataFrame]]:
         return list(table.groupby(key, sort=False))[:MAX_VIEWS]
+
+    @staticmethod
+    def _rows(table: pd.DataFrame) -> int:
+        """A condition's label takes two lines."""
+        return len(table) * (2 if "condition" in table and table["condition"].nunique() > 1 else 1)
 
     def sizes(self) -> Iterator[Block]:
         summary = self.summary
@@ -100,7 +105,7 @@ class StudySections:
             )
             caption = "Paired by replicate, with 95% intervals. The size ratio is a geometric mean."
             caption += "" if by in ARM else " The other swept settings are averaged over."
-            views = self._views(table, "problem") if len(table) > MAX_FOREST_ROWS else [("", table)]
+            views = self._views(table, "problem") if self._rows(table) > MAX_FOREST_ROWS else [("", table)]
             yield Plot(title, caption, {label: charts.comparisons(rows, by) for label, rows in views}, "Problem")
             yield Table.of(
                 "The same in figures",
