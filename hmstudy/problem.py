@@ -166,6 +166,15 @@ class Target:
     def distance(self, outputs: Array) -> Array:
         return np.abs(outputs - self.nearest(outputs))
 
+    @property
+    def floored_variance(self) -> float:
+        """Keeps implausibility finite and ordered when an exact emulator meets an exact target."""
+        return max(self.variance, 1e-200)
+
+    def implausibility(self, mean: Array, variance: Array | float) -> Array:
+        """I = distance / sqrt(emulator + observation + discrepancy variance)."""
+        return self.distance(mean) / np.sqrt(variance + self.floored_variance)
+
     def check(self, name: str) -> None:
         """Called by `Problem`, which knows the name to put in the message."""
         if self.upper is None and not math.isfinite(self.value):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.matching.history import History
-from hmstudy.nroy.rule import Rule, implausibility
+from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Problem, Target, numeric_columns
 from hmstudy.seeds import Seed
 from hmstudy.simulators.builtin import BuiltIn, builtin
@@ -41,7 +41,7 @@ def _exact_implausibilities(
 ) -> Array:
     columns = numeric_columns(outputs, list(targets))
     pairs = zip(targets.items(), columns, strict=True)
-    return np.array([implausibility(target, values, noise_sd.get(name, 0) ** 2) for (name, target), values in pairs])
+    return np.array([target.implausibility(values, noise_sd.get(name, 0) ** 2) for (name, target), values in pairs])
 
 
 @lru_cache(maxsize=32)

@@ -1,33 +1,50 @@
 """Values so far from all others that they are a blown-up run or a fill value, and would ruin an emulator."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from hmstudy.emulators.request import Request
 from hmstudy.problem import Array, Target
 
-GAP = 10.0
+GAP, LOG_GAP = 10.0, 2.25
 MOST_SHARE = 0.05
 FEWEST_RUNS = 8
 
 
-def _beyond_a_gap(values: Array, gap: float) -> Array:
-    """The few values more than `gap` times as far from the median as any of the rest."""
-    distances = np.abs(values - np.median(values))
-    ordered = np.sort(distances)[::-1][: max(int(MOST_SHARE * len(values)), 1) + 1]
+def _beyond_a_gap(distances: Array, gap: float) -> Array:
+    """The few distances that are more than `gap` times any of the rest."""
+    ordered = np.sort(distances)[::-1][: max(int(MOST_SHARE * len(distances)), 1) + 1]
     breaks = np.flatnonzero((ordered[:-1] > gap * ordered[1:]) & (ordered[1:] > 0))
-    return distances >= ordered[breaks[-1]] if len(breaks) else np.zeros(len(values), bool)
+    return distances >= ordered[breaks[-1]] if len(breaks) else np.zeros(len(distances), bool)
 
 
-def absurd(outputs: Array, target: Target | None) -> Array:
-    if len(outputs) < FEWEST_RUNS:
-        return np.zeros(len(outputs), bool)
-    suspect = _beyond_a_gap(outputs, GAP)
+def _absurd(outputs: Array, target: Target | None) -> Array:
+    middle = np.median(outputs)
+    offsets = outputs - middle
+    suspect = _beyond_a_gap(np.abs(offsets), GAP)
     if suspect.any() and (np.all(outputs > 0) or np.all(outputs < 0)):
         # The top of an output that spans orders of magnitude is unremarkable on a log scale.
-        suspect &= _beyond_a_gap(np.log(np.abs(outputs)), 2.0)
-    if suspect.any() and target is not None and not (target.distance(outputs[~suspect]) == 0).any():
+        logs = np.log(outputs / middle)
+        suspect &= _beyond_a_gap(np.maximum(logs, 0), LOG_GAP) | _beyond_a_gap(np.maximum(-logs, 0), LOG_GAP)
+    if suspect.any() and target is not None:
         # A lone run on the way to a target that the rest fall short of is the best clue there is.
-        rest, size = outputs[~suspect], np.abs(outputs - np.median(outputs))
-        goal = target.nearest(np.median(rest)) - np.median(rest)
-        beyond_rest = abs(goal) > np.abs(rest - np.median(rest)).max()
-        suspect &= ~(beyond_rest & (np.sign(outputs - np.median(rest)) == np.sign(goal)) & (size < GAP * abs(goal)))
+        goal = target.nearest(middle) - middle
+        if abs(goal) > np.abs(offsets[~suspect]).max():
+            suspect &= (offsets / goal < 0) | (offsets / goal > GAP * GAP)
     return suspect
+
+
+def tamed(request: Request) -> Request:
+    """Without its absurd values, and with a note that names them."""
+    if len(request.outputs) < FEWEST_RUNS or not (wild := _absurd(request.outputs, request.target)).any():
+        return request
+    values, validation = request.outputs[wild], request.validation
+    if validation is not None:
+        tame = ~np.isin(validation[1], values)
+        validation = (validation[0][tame], validation[1][tame]) if tame.any() else None
+    listed = ", ".join(f"{value:.4g}" for value in values[:5])
+    note = f"{request.output}: {len(values)} value(s) far beyond all others ({listed}) were left out of its emulator."
+    return replace(
+        request, cube=request.cube[~wild], outputs=request.outputs[~wild], validation=validation, notes=(note,)
+    )

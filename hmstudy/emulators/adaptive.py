@@ -16,9 +16,9 @@ from hmstudy.emulators.training import Training
 from hmstudy.emulators.widening import shortfall
 
 # The form is searched for on some runs and tuned on more; the emulator then learns from all.
-EXPLORING_RUNS, TUNING_RUNS = 360, 1000
+EXPLORING_RUNS, EXPLORING_RUNS_PER_INPUT, TUNING_RUNS = 360, 16, 1000
 FEWEST_REPLICATED_POINTS = 6
-UNCHECKED_SHORTFALL, HONEST_SHORTFALL = 4.0, 1.6
+HONEST_SHORTFALL = 1.6
 # A form is kept without a search once noise is most of its error, and slight beside the output's variance.
 SETTLED_NOISE_SHARE, SLIGHT_NOISE = 0.7, 0.002
 FEWEST_RUNS_IN_A_PART, PART_OVERLAP, PART_GAIN = 30, 2.0, 0.15
@@ -28,10 +28,10 @@ def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
     return runs if len(runs) <= most else runs[np.sort(rng.choice(len(runs), most, replace=False))]
 
 
-def _last_shortfall(request: Request) -> float:
+def _last_shortfall(request: Request) -> float | None:
     """By what factor the last emulator's variance fell short on the runs that it had not seen."""
     if request.previous is None or request.validation is None:
-        return UNCHECKED_SHORTFALL
+        return None
     cube, outputs = request.validation
     mean, own, noise = request.previous.latent(cube)
     return shortfall((request.previous.scale.forward(outputs) - mean) / np.sqrt(own + noise + 1e-300))
@@ -49,7 +49,8 @@ def _only_noise_is_left(model: Model) -> bool:
 def _choose(request: Request, runs: Training, trusted: bool, scale: Scale | None = None) -> Model:
     """`trusted` says that the last wave's emulator predicted this wave's runs as well as it claimed to."""
     rng, last, target = request.seed.rng(), request.previous, request.target
-    few, many = _some(runs, EXPLORING_RUNS, rng), _some(runs, TUNING_RUNS, rng)
+    exploring = int(np.clip(EXPLORING_RUNS_PER_INPUT * len(runs.points), EXPLORING_RUNS, TUNING_RUNS))
+    few, many = _some(runs, exploring, rng), _some(runs, TUNING_RUNS, rng)
     carried = [retune(many, Form(last.scale, last.ridges, last.basis, last.kernel))] if last else []
     if carried and (carried[0].suffices(target) or (trusted and _only_noise_is_left(carried[0]))):
         model = carried[0]
@@ -78,21 +79,23 @@ def _noise_model(request: Request, runs: Training) -> Emulator | None:
     return Emulator.of(model.posterior, space=request.space, output="noise", kind="adaptive", ridges=model.ridges)
 
 
-def _emulator(request: Request, model: Model, last_shortfall: float, **parts: Any) -> Emulator:
+def _emulator(request: Request, model: Model, last_shortfall: float | None, **parts: Any) -> Emulator:
     """Leave-one-out errors flatter a form that was chosen on the same runs, the more so the more was chosen.
 
     The allowances were set from errors on fresh runs of the tuning problems. They vanish as runs accumulate, and fall
     mostly on the emulator's own variance, so that they cost little once noise sets the size.
     """
     complexity = model.complexity
-    doubt = (1.3 + 4 * complexity + 30 * complexity**2) * float(np.clip(last_shortfall**0.3, 1, 3))
+    if last_shortfall is None:  # with no check yet, expect what first emulators typically show
+        last_shortfall = 1 + 150 * complexity**2
+    doubt = (1.15 + 4 * complexity + 30 * complexity**2) * float(np.clip(last_shortfall**0.3, 1, 3))
     widening = replace(model.calibration[0].times(1 + 12 * complexity**2), doubt=doubt)
     parts |= {"space": request.space, "output": request.output, "kind": "adaptive"}
     return Emulator.of(model.posterior, scale=model.scale, ridges=model.ridges, widening=widening, **parts)
 
 
 def _patches(
-    request: Request, runs: Training, whole: Model, last_shortfall: float, **parts: Any
+    request: Request, runs: Training, whole: Model, last_shortfall: float | None, **parts: Any
 ) -> dict[int, Emulator]:
     """An emulator for each part of NROY space in which one has clearly narrower honest error bars than `whole`."""
     if request.cells is None or whole.suffices(request.target):
@@ -118,7 +121,7 @@ def fit_adaptive(request: Request) -> Emulator:
             runs, noise=np.exp(np.clip(logs, noise_model.training.values.min(), noise_model.training.values.max()))
         )
     last_shortfall = _last_shortfall(request)
-    model = _choose(request, runs, trusted=last_shortfall < HONEST_SHORTFALL)
+    model = _choose(request, runs, trusted=last_shortfall is not None and last_shortfall < HONEST_SHORTFALL)
     parts: dict[str, Any] = {"noise_model": noise_model}
     if patches := _patches(request, runs, model, last_shortfall, **parts):
         note = (

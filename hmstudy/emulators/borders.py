@@ -72,6 +72,9 @@ class Borders:
         freedom = len(self.values) - len(self.basis) - np.count_nonzero(better.weights)
         return float(freedom * np.log(worse.squares / better.squares))
 
+    def cost(self, fit: _Fit) -> float:
+        return float(len(self.values) * np.log(fit.squares) + ENTRY_PRICE * np.count_nonzero(fit.weights))
+
     def descend(self, fit: _Fit, free: Array, steepness: float, steps: int = 8) -> _Fit:
         """Levenberg-Marquardt."""
         damping, jacobian = 1e-2, self.jacobian(fit, free)

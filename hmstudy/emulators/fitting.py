@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hmstudy.emulators.absurd import absurd
+from hmstudy.emulators.absurd import tamed
 from hmstudy.emulators.adaptive import fit_adaptive
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.emulators.paper import fit_paper, refit
@@ -35,17 +35,6 @@ def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, A
 
 @one_thread
 def fit(request: Request) -> Emulator:
-    wild = absurd(request.outputs, request.target)
-    notes: tuple[str, ...] = ()
-    if wild.any():
-        values = ", ".join(f"{value:.4g}" for value in request.outputs[wild][:5])
-        notes = (f"{request.output}: {wild.sum()} value(s) far beyond all others ({values}) were not emulated.",)
-        if request.validation:
-            tame = ~np.isin(request.validation[1], request.outputs[wild])
-            request = replace(
-                request, validation=tuple(part[tame] for part in request.validation) if tame.any() else None
-            )
-        request = replace(request, cube=request.cube[~wild], outputs=request.outputs[~wild])
     points = len(np.unique(request.cube, axis=0))
     if points < FEWEST_POINTS:
         raise TooFewRunsError(f"{request.output} has values at {points} point(s); an emulator needs {FEWEST_POINTS}.")
@@ -55,7 +44,7 @@ def fit(request: Request) -> Emulator:
         emulator = refit(request.like, request)
     else:
         emulator = fit_adaptive(request) if request.kind == "adaptive" else fit_paper(request)
-    return emulator.with_notes(notes)
+    return emulator.with_notes(request.notes)
 
 
 def fit_emulator(
@@ -83,8 +72,8 @@ def fit_emulator(
         raise InputError(f"{len(runs):,} runs is past the limit of {MAX_RUNS:,}")
     space = Space(inputs)
     cube, outputs = usable_runs(space, runs, output)
-    options = {"seed": Seed.of(seed), "degree": degree, "lengths": lengths, "target": target}
-    emulator = fit(Request(space=space, output=output, kind=kind, cube=cube, outputs=outputs, **options))
+    options: dict[str, Any] = {"seed": Seed.of(seed), "degree": degree, "lengths": lengths, "target": target}
+    emulator = fit(tamed(Request(space=space, output=output, kind=kind, cube=cube, outputs=outputs, **options)))
     for note in emulator.notes:
         warnings.warn(note, stacklevel=2)
     return emulator

@@ -20,7 +20,7 @@ from hmstudy.problem import Array, Target
 TERM_PRICE, SCALE_PRICE, BORDER_PRICE = 0.3, 4.0, 2.5
 SCORE_FREEDOM = 5.0
 # Errors this small against the target's sd cannot change NROY space.
-NEGLIGIBLE_ERROR = 0.3
+NEGLIGIBLE_ERROR, NEGLIGIBLE_SHARE = 0.4, 0.002
 # Error bars are narrowed only on the word of many more runs than this.
 SCEPTICISM_RUNS = 30
 
@@ -116,6 +116,8 @@ class Model:
             return True
         if target is None:
             return False
-        slopes = self.scale.slope(target.nearest(self.scale.back(self.posterior.training.values)))
-        misses = np.abs(self.errors[0] * self.errors[1]) * slopes
-        return bool(np.quantile(misses, 0.99) < NEGLIGIBLE_ERROR * target.variance**0.5)
+        outputs = self.scale.back(self.posterior.training.values)
+        misses = np.abs(self.errors[0] * self.errors[1]) * self.scale.slope(target.nearest(outputs))
+        # A run far from the target needs only to be known to be far.
+        tolerance = NEGLIGIBLE_ERROR * target.variance**0.5 + NEGLIGIBLE_SHARE * target.distance(outputs)
+        return bool(np.mean(misses > tolerance) < 0.01 and np.median(misses) < NEGLIGIBLE_ERROR * target.variance**0.5)

@@ -27,3 +27,4 @@ class Request:
     cells: Cells | None = None
     """Where NROY space has fallen into parts."""
     like: Emulator | None = None
+    notes: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """Propose one more ridge for an emulator, from where its present fit is steepest, most bent or most wrong."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations, combinations_with_replacement, pairwise
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from hmstudy.emulators.ridges import Ridges, ridge
 from hmstudy.emulators.stepwise import Forward
 from hmstudy.problem import Array
 
-STARTS = 3
 FEWEST_ON_A_SIDE = 5
 PROBES, BEST_PROBES, PROBE_STEP = 120, 12, 0.15
 GENTLE, GENTLE_DEGREE = 0.6, 5
@@ -56,18 +55,21 @@ class _Search:
         normals = normals[best] / (np.linalg.norm(normals[best], axis=1, keepdims=True) + 1e-300)
         return normals @ self.linear - np.outer((normals * self.probes[self.axes].T[best]).sum(axis=1), self.unit[()])
 
-    def _starts(self, step: bool) -> Array:
-        """Across each input, diagonal of two and product of two; and across the steepest slopes or sharpest bends."""
-        shapes = [*self.linear, *(self.unit[pair] for pair in combinations_with_replacement(self.axes, 2))]
-        shapes += [(a + sign * b) / np.sqrt(2) for a, b in combinations(self.linear, 2) for sign in (1, -1)]
-        offsets = -np.quantile(shapes @ self.terms, np.linspace(0.15, 0.85, 5), axis=1)
-        regular = np.tile(shapes, (len(offsets), 1)) + np.outer(offsets.ravel(), self.unit[()])
+    def _across(self, shapes: list[Array]) -> Array:
+        offsets = -np.quantile(shapes @ self.terms, np.linspace(0.08, 0.92, 6), axis=1)
+        return np.tile(shapes, (len(offsets), 1)) + np.outer(offsets.ravel(), self.unit[()])
+
+    def _starts(self, step: bool) -> list[Array]:
+        """Three kinds: across an input or a diagonal; across a product; across the steepest slopes or sharpest bends."""
+        diagonals = [(a + sign * b) / np.sqrt(2) for a, b in combinations(self.linear, 2) for sign in (1, -1)]
+        products = [self.unit[pair] for pair in combinations_with_replacement(self.axes, 2)]
+        regular = [self._across([*self.linear, *diagonals]), self._across(products)]
         if step:
             excess = self.gradients - np.median(self.gradients, axis=0)
-            return STEEPNESS[0] * np.vstack([regular, self._planes_through_probes(excess, (excess**2).sum(axis=1))])
+            return [*regular, self._planes_through_probes(excess, (excess**2).sum(axis=1))]
         bends, directions = np.linalg.eigh(self.hessians - np.median(self.hessians, axis=0))
         normals = directions[np.arange(len(bends)), :, np.abs(bends).argmax(axis=1)]
-        return np.vstack([regular, self._planes_through_probes(normals, np.abs(bends).max(axis=1))])
+        return [*regular, self._planes_through_probes(normals, np.abs(bends).max(axis=1))]
 
     def _propose(self, starts: Array, step: bool, new_terms: list[Term], stages: tuple[float, ...]) -> Proposal:
         posterior = self.posterior
@@ -75,9 +77,9 @@ class _Search:
         trials = [self.ridges.plus(start, step) for start in starts]
         borders = Borders(posterior, basis, trials[0], self.points, first_movable=len(self.ridges))
         fits = [borders.grow(borders.fit(trial.weights, stages[0]), stages[0]) for trial in trials]
-        fit = min(fits, key=lambda each: each.squares)
-        for steepness in stages[1:]:
-            fit = borders.grow(fit, steepness)
+        for steepness in stages[1:]:  # the better half goes on to each sharper stage
+            fits = [borders.grow(fit, steepness) for fit in sorted(fits, key=borders.cost)[: (len(fits) + 1) // 2]]
+        fit = min(fits, key=borders.cost)
         added = len(basis) - len(posterior.basis) + 3 * np.count_nonzero(fit.weights[-1])
         evidence = (posterior.freedom - added) * np.log(posterior.residual @ posterior.residual / fit.squares) - added
         lopsided = np.bincount(fit.weights[-1] @ self.terms > 0, minlength=2).min() < FEWEST_ON_A_SIDE
@@ -85,14 +87,16 @@ class _Search:
         return Proposal(float(evidence) * usable, replace(trials[0], weights=fit.weights).compact(), basis)
 
     def abrupt(self, step: bool) -> Proposal:
-        starts = self._starts(step)
+        kinds = self._starts(step)
+        starts = np.vstack(kinds) * (STEEPNESS[0] if step else 1)
         values = ridge(starts @ self.terms, step)
         gains = Forward(self.posterior, values.T).gains()
         # Another regime may have other slopes too, and then the mean step across its border can be nothing.
         slopes = self.axes if step and self.posterior.freedom > 6 * len(self.axes) else []
         gains += sum(Forward(self.posterior, (values * self.points[axis]).T).gains() for axis in slopes) / 2
         terms = [*((axis,) for axis in self.axes), (self.new_axis,), *((axis, self.new_axis) for axis in slopes)]
-        chosen = [*np.argsort(-gains[:-BEST_PROBES])[: STARTS - 1], np.argmax(gains[-BEST_PROBES:]) - BEST_PROBES]
+        ends = np.cumsum([0, *map(len, kinds)])
+        chosen = [start + np.argmax(gains[start:stop]) for start, stop in pairwise(ends)]
         return self._propose(starts[chosen], step, terms, STEEPNESS if step else STEEPNESS[-1:])
 
     def gentle(self) -> Proposal:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hmstudy.problem import Array
+from hmstudy.problem import Array, Target
 
 # Beyond these, the moments in the user's units would overflow and mean nothing.
 _LARGEST, _WIDEST = 150.0, 50.0
@@ -42,3 +42,18 @@ class Scale:
         mean, variance = np.clip(mean, -_LARGEST, _LARGEST), np.minimum(variance, _WIDEST)
         spread = np.expm1(variance) * (np.cosh(2 * mean) * np.exp(variance) + 1) / 2
         return self.centre + self.width * np.sinh(mean) * np.exp(variance / 2), self.width**2 * spread
+
+    def implausibility(self, target: Target, mean: Array, variance: Array | float) -> Array:
+        """For a mean and variance on this scale, with the variance carried to the target along the chord between them.
+
+        The moments of a wide lognormal would instead keep points that miss by orders of magnitude.
+        """
+        if self.linear:
+            return target.implausibility(mean, variance)
+        latent_gap = mean - np.clip(mean, *self.ends(target))
+        gap = target.distance(self.back(mean))
+        with np.errstate(divide="ignore", over="ignore"):
+            return ((variance + 1e-300) / latent_gap**2 + target.floored_variance / gap**2) ** -0.5
+
+    def ends(self, target: Target) -> Array:
+        return self.forward(np.array([target.low, target.high], float))

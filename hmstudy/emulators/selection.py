@@ -1,5 +1,6 @@
 """The adaptive emulator's polynomial: terms of any shape, grown from those that are already in."""
 
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -15,6 +16,7 @@ RUNS_PER_TERM = 4
 SHORTLIST = 250
 PAIRED_AXES = 24
 ROUNDS = 10
+LEAST_SUPPORT = 7.0
 EXACT = 1e-22
 
 
@@ -54,6 +56,11 @@ def _gain_statistic(gain: float, squares: float, freedom: int) -> float:
     return float(-freedom * np.log1p(-min(gain / squares, 1 - 1e-16)))
 
 
+def _surcharges(terms: Sequence[Term]) -> Array:
+    """There are far more terms of many inputs than of few, so chance throws up better ones."""
+    return np.array([0.8 + 0.06 * len(set(term)) + 0.02 * len(term) for term in terms])
+
+
 def _grown(posterior: Posterior, price: float) -> list[Term]:
     training, terms = posterior.training, list(posterior.basis.terms)
     room = min(MAX_TERMS, len(training) // RUNS_PER_TERM + 1) - len(terms)
@@ -61,16 +68,19 @@ def _grown(posterior: Posterior, price: float) -> list[Term]:
     if not pool:
         return terms
     search = Forward(posterior, Basis(tuple(pool))(training.points).T)
-    # A slight preference for low degree decides between terms that explain much the same.
-    preference = 0.97 ** np.array([len(term) for term in pool])
-    for added in range(min(room, max(8, len(terms)))):
+    surcharges, limit = _surcharges(pool), len(terms) + min(room, max(8, len(terms)))
+    while len(terms) < limit and search.squares > 1e-12 * posterior.squares:
         gains = search.gains()
-        best = int(np.argmax(gains * preference))
-        spent = search.squares <= 1e-12 * posterior.squares
-        if spent or _gain_statistic(gains[best], search.squares, posterior.freedom - added - 1) < price:
+        best = int(np.argmax(gains / surcharges))
+        freedom = posterior.freedom - len(terms) + len(posterior.basis) - 1
+        if _gain_statistic(gains[best], search.squares, freedom) < price * surcharges[best]:
             break
-        search.add(best)
-        terms.append(pool[best])
+        # A product of many inputs is large at a few runs only, and would be taken just to fit an outlier there.
+        if len(pool[best]) > 2 and search.support(best) < min(LEAST_SUPPORT, len(training) / 20):
+            search.discard(best)
+        else:
+            search.add(best)
+            terms.append(pool[best])
     return terms
 
 
@@ -78,11 +88,13 @@ def _pruned(posterior: Posterior, price: float) -> list[Term]:
     """Drop the weakest term while it is not worth its price."""
     root: Array = posterior.inverse_r.copy()
     beta, squares, kept = posterior.beta.copy(), posterior.squares, np.ones(len(posterior.basis), bool)
+    surcharges = _surcharges(posterior.basis.terms)
     while kept[1:].any():
         variances = column_squares(root)
         losses = np.where(kept, beta**2 / np.where(kept, variances, 1), np.inf)
-        weakest = 1 + int(np.argmin(losses[1:]))
-        if _gain_statistic(losses[weakest], squares + losses[weakest] + 1e-300, posterior.freedom) >= price:
+        weakest = 1 + int(np.argmin((losses / surcharges)[1:]))
+        worth = _gain_statistic(losses[weakest], squares + losses[weakest] + 1e-300, posterior.freedom)
+        if worth >= price * surcharges[weakest]:
             break
         shares = root[:, weakest] @ root / variances[weakest]
         beta -= beta[weakest] * shares

@@ -28,23 +28,35 @@ class Forward:
         self._norms = column_squares(self._columns)
         self._products = posterior.residual @ self._columns
         self._directions = np.empty((0, len(candidates)))
-        self.squares = posterior.squares
+        self._residual, self.squares = posterior.residual, posterior.squares
 
     def gains(self) -> Array:
         usable = self._norms > self._floor
         return np.where(usable, self._products**2 / np.where(usable, self._norms, 1), 0)
 
-    def add(self, candidate: int) -> None:
+    def _direction(self, candidate: int) -> tuple[Array, float]:
         direction = self._columns[:, candidate]
         direction = direction - (self._directions @ direction) @ self._directions
-        length = np.linalg.norm(direction)
-        overlaps = (direction / length) @ self._columns
-        explained = self._products[candidate] / length
-        self._directions = np.vstack([self._directions, direction / length])
+        length = float(np.linalg.norm(direction))
+        return direction / length, length
+
+    def support(self, candidate: int) -> float:
+        """About how many runs speak for a candidate: its score statistic with a sandwich variance."""
+        votes = self._direction(candidate)[0] * self._residual
+        return float(votes.sum() ** 2 / (votes @ votes + 1e-300))
+
+    def discard(self, candidate: int) -> None:
+        self._norms[candidate] = 0
+
+    def add(self, candidate: int) -> None:
+        direction, length = self._direction(candidate)
+        overlaps, explained = direction @ self._columns, self._products[candidate] / length
+        self._directions = np.vstack([self._directions, direction])
+        self._residual = self._residual - explained * direction
         self._products -= explained * overlaps
         self._norms -= overlaps**2
-        self._norms[candidate] = 0
         self.squares -= explained**2
+        self.discard(candidate)
 
 
 def stepwise_basis(training: Training, degree: int, rng: np.random.Generator) -> Basis:

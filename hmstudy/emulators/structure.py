@@ -19,7 +19,7 @@ from hmstudy.emulators.training import Training
 from hmstudy.problem import Target
 
 MOST_RIDGES = 4
-RIDGE_EVIDENCE = 22.0
+RIDGE_EVIDENCE = 14.0
 RUNS_PER_RIDGE = 25
 UNEXPLAINED = 0.1
 NEIGHBOURS: dict[Family, tuple[Family, ...]] = {
@@ -76,8 +76,9 @@ def scales_to_try(runs: Training, target: Target | None) -> Iterator[Scale]:
         return
     if np.all(values > 0) or np.all(values < 0):
         yield Scale(0.0, 1e-6 * float(sizes.min()))
-    if np.quantile(sizes, 0.98) > 5 * np.median(sizes):
-        yield Scale(0.0, float(np.quantile(sizes, 0.3)))
+    small, middle, large = np.quantile(sizes, [0.3, 0.5, 0.98])
+    if large > 5 * (middle if values.min() < 0 < values.max() else small):
+        yield Scale(0.0, float(small))
     if target is not None:
         centre = float(target.nearest(np.median(values)))
         if (width := float(np.median(np.abs(values - centre)))) < np.quantile(np.abs(values - centre), 0.98) / 8:
@@ -111,10 +112,9 @@ def explore(runs: Training, scales: Sequence[Scale], target: Target | None, carr
         if model.suffices(target):
             return model
         models.append(model)
-    # A kink or step can hide on a log scale, so the best on the first scale is grown too.
-    starts = dict.fromkeys(
-        [min((model for model in models if model.scale == scales[0]), key=by_loss), min(models, key=by_loss), *carried]
-    )
+    # A kink or step can hide on the wrong scale, so the best on each scale is grown.
+    leaders = [min((model for model in models if model.scale == scale), key=by_loss) for scale in scales]
+    starts = dict.fromkeys([*leaders, *sorted(models, key=by_loss)[:2], *carried])
     finished = list(starts)
     for start in sorted(starts, key=by_loss):
         finished += _with_more_ridges(start, runs, target)

@@ -95,7 +95,7 @@ def local_widening(points: Array, mean: Array, errors: Array, relevance: Array) 
     rows = slice(-MOST_RUNS, None)
     input_spread = 2 * float(relevance @ points.var(axis=1)) + 1e-300
     output_spread = float(np.subtract(*np.quantile(mean, [0.9, 0.1]))) ** 2 + 1e-300
-    for by_input, by_output in product((0, 4, 12, 40, 150), (0, 30)):
+    for by_input, by_output in product((0, 4, 12, 40, 150), (0, 30, 300)):
         if not by_input + by_output:
             continue
         with np.errstate(divide="ignore", over="ignore"):

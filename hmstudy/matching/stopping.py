@@ -6,7 +6,6 @@ from hmstudy.emulators.diagnostics import typical_noise_sd
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.matching.history import History, Status
 from hmstudy.nroy.region import NROY, Survey
-from hmstudy.nroy.rule import implausibility
 from hmstudy.problem import Array, Target
 
 # Converged: exact emulators would keep at least this share. Stalled: the last wave kept at least this share.
@@ -36,7 +35,7 @@ def _share_an_exact_emulator_keeps(history: History, nroy: NROY, cube: Array) ->
         if not _noise_is_established(history, emulator):
             own, noise = own + noise, np.zeros_like(noise)
         outputs = emulator.scale.back(rng.normal(mean, np.sqrt(own)))
-        scores.append(implausibility(nroy.targets[output], outputs, noise * emulator.scale.slope(outputs) ** 2))
+        scores.append(nroy.targets[output].implausibility(outputs, noise * emulator.scale.slope(outputs) ** 2))
     return float(np.mean(nroy.rule.combine(np.array(scores)) < nroy.rule.cutoff))
 
 

@@ -6,6 +6,7 @@ from time import perf_counter
 
 import pandas as pd
 
+from hmstudy.emulators.absurd import tamed
 from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Diagnostics, leave_one_out, out_of_sample
 from hmstudy.emulators.emulator import Emulator
@@ -34,6 +35,7 @@ class _Fitted:
 @one_thread
 def _fit_and_check(request: Request) -> _Fitted | str:
     """Or why the output cannot be emulated."""
+    request = tamed(request)
     try:
         emulator = fit(request)
     except TooFewRunsError as error:

@@ -8,7 +8,6 @@ import numpy as np
 from hmstudy.emulators.bounds import Bracket
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import InputError
-from hmstudy.nroy.rule import LEAST_VARIANCE, implausibility
 from hmstudy.problem import Array, Space, Target
 
 # A bound settles a verdict only with this much to spare; nearer the cut-off, the plain formula decides.
@@ -32,7 +31,7 @@ class ForeignJudge:
             raise InputError(f"predict of {self.output!r} must give (mean, variance), a value a point each") from None
         if np.isnan(mean).any() or not np.all(variance >= 0):
             raise InputError(f"predict of {self.output!r} gave a NaN or a negative variance")
-        return implausibility(self.target, mean, variance)
+        return self.target.implausibility(mean, variance)
 
     def passes(self, cube: Array, cutoff: float) -> Array:
         return self.score(cube) < cutoff
@@ -41,22 +40,19 @@ class ForeignJudge:
 class Judge:
     """For our own emulators, whose bounds settle most verdicts early.
 
-    With `own_scale`, a log-scale emulator's variance is carried to the target along the chord between the two. The
-    moments of a wide lognormal would otherwise keep points that miss by orders of magnitude.
+    With `own_scale`, a log-scale emulator is judged on that scale; otherwise by the moments that `predict` gives.
     """
 
     def __init__(self, target: Target, emulator: Emulator, own_scale: bool) -> None:
         self.target, self.emulator = target, emulator
         self.by_moments = not (own_scale or emulator.scale.linear)
-        self.latent_ends = emulator.scale.forward(np.array([target.low, target.high], float))
+        self.latent_ends = emulator.scale.ends(target)
 
     def of_latent(self, mean: Array, variance: Array | float) -> Array:
-        scale, target = self.emulator.scale, self.target
-        if scale.linear or self.by_moments:
-            return implausibility(target, *scale.moments(mean, variance))
-        latent_gap, gap = mean - np.clip(mean, *self.latent_ends), target.distance(scale.back(mean))
-        with np.errstate(divide="ignore", over="ignore"):
-            return ((variance + 1e-300) / latent_gap**2 + max(target.variance, LEAST_VARIANCE) / gap**2) ** -0.5
+        scale = self.emulator.scale
+        if self.by_moments:
+            return self.target.implausibility(*scale.moments(mean, variance))
+        return scale.implausibility(self.target, mean, variance)
 
     def score(self, cube: Array) -> Array:
         mean, own, noise = self.emulator.latent(cube)
@@ -73,7 +69,7 @@ class Judge:
             corners = [emulator.scale.moments(mean, variance) for mean in (low, high) for variance in (least, most)]
             means, variances = np.array(corners).swapaxes(0, 1)
             nearest = np.clip(self.target.nearest(means[0]), means.min(axis=0), means.max(axis=0))
-            possible = implausibility(self.target, nearest, variances.max(axis=0)) < cutoff * (1 + MARGIN)
+            possible = self.target.implausibility(nearest, variances.max(axis=0)) < cutoff * (1 + MARGIN)
             return np.zeros(len(low), bool), possible
         nearest = np.clip(np.clip(known.mean, *self.latent_ends), low, high)
         possible = self.of_latent(nearest, most) < cutoff * (1 + MARGIN)

@@ -1,4 +1,4 @@
-"""Implausibility, and the rule that joins several targets' into one verdict."""
+"""The rule that joins several targets' implausibilities into one verdict."""
 
 import math
 from dataclasses import dataclass
@@ -8,17 +8,10 @@ from statistics import NormalDist
 import numpy as np
 
 from hmstudy.errors import InputError
-from hmstudy.problem import Array, Target, require_count
+from hmstudy.problem import Array, require_count
 
 THREE_SIGMA = 3.0
 TRUTH_TO_KEEP = 0.99
-# Keeps implausibility finite and ordered when an exact emulator meets an exact target.
-LEAST_VARIANCE = 1e-200
-
-
-def implausibility(target: Target, mean: Array, variance: Array | float) -> Array:
-    """I = distance from the target / sqrt(emulator + observation + discrepancy variance)."""
-    return target.distance(mean) / np.sqrt(variance + max(target.variance, LEAST_VARIANCE))
 
 
 @dataclass(frozen=True)
