@@ -61,7 +61,8 @@ def size(
     history = _chosen_match(folder, problem, branch, condition, replicate, wave)
     with Compute(cpus, address) as compute:
         volume = history.nroy.volume(points=int(points), seed=seed, workers=compute.at_need)
-    typer.echo(f"{volume}, from {volume.points:,} points")
+    value, low, high = (f"{100 * share:.6g}%" for share in (volume.value, volume.low, volume.high))
+    typer.echo(f"{value} (95% interval {low} to {high}), from {volume.points:,} points")
 
 
 def _chosen_match(

@@ -15,6 +15,7 @@ from hmstudy.matching.settings import Settings
 from hmstudy.matching.wave import analyse_wave, design_wave
 from hmstudy.problem import Problem
 from hmstudy.simulators.builtin import builtin
+from hmstudy.simulators.database import Database
 from hmstudy.store.manifest import Arm
 from hmstudy.store.records import Record, pack, unpack
 from hmstudy.store.waves import runs_of, wave_from, wave_record
@@ -79,6 +80,7 @@ class Job:
             designed = perf_counter()
             runs = yield from simulate_rest(history, design, step.journal_name(self.replicate), self.journal, workers)
             seconds = {"design": designed - started, "simulate": perf_counter() - designed}
+        _require_a_good_run(history, runs)
         wave = analyse_wave(history, runs, workers)
         return self._scored(history.then(replace(wave, seconds=seconds | wave.seconds)), workers)
 
@@ -101,6 +103,12 @@ class Job:
     def _scored(self, history: History, workers: Workers) -> tuple[History, Record]:
         (scored,) = workers.map(self._score, [history])
         return history, wave_record(history, scored.truth_kept, scored.perfect)
+
+
+def _require_a_good_run(history: History, runs: pd.DataFrame) -> None:
+    """Storing such a wave would use it up. As a failure it is tried again, which would not help a database."""
+    if (runs["status"] == "failed").all() and not isinstance(history.problem.simulator, Database):
+        raise HmstudyError(f"all {len(runs):,} runs of the wave failed. The first said: {runs['failure'][0]}")
 
 
 def _score(name: str | None, noise: float, history: History) -> Score:

@@ -22,11 +22,11 @@ pytestmark = pytest.mark.xdist_group("ray")
 
 @pytest.fixture(scope="module", autouse=True)
 def runtime():
-    environment = dict(os.environ)
+    home = os.environ.get("HOME")
     with connected(cpus=2):
         yield
     assert not ray.is_initialized()
-    assert os.environ.get("HOME") == environment.get("HOME")
+    assert os.environ.get("HOME") == home
 
 
 def test_two_cpus_give_the_numbers_of_one_process_and_the_callers_ray_is_left_running(toy, twin):
