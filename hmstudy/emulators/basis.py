@@ -26,7 +26,7 @@ class Basis:
     def factors(self) -> Array:
         """The terms as rows, padded with -1."""
         width = max(map(len, self.terms), default=0) + 1
-        return np.array([term + (-1,) * (width - len(term)) for term in self.terms], np.int64).reshape(-1, width)
+        return np.array([term + (-1,) * (width - len(term)) for term in self.terms], np.int64).reshape(len(self), width)
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -34,7 +34,7 @@ class Basis:
     def __call__(self, points: Array) -> Array:
         """h(x), with a row for each term and a column for each point."""
         values = np.empty((len(self.terms), points.shape[1]))
-        monomials(np.require(points, float, "CW"), self.factors, values)
+        monomials(np.require(points, float, ("C", "W")), self.factors, values)
         return values
 
     def derivative(self, points: Array, weights: Array, axis: int) -> Array:

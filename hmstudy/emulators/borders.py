@@ -61,7 +61,7 @@ class Borders:
 
     def jacobian(self, fit: _Fit, entries: Array) -> Array:
         slopes = []
-        for number in np.flatnonzero(entries.any(axis=1)):
+        for number in np.flatnonzero(entries.any(axis=1)).tolist():
             axis = len(self.points) + number
             by_u = 1 - fit.features[axis] ** 2 if self.steps[number] else np.sign(fit.weights[number] @ self.terms)
             slopes.append(self.terms[entries[number]] * (by_u * self.basis.derivative(fit.features, fit.beta, axis)))

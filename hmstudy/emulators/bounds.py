@@ -1,140 +1,123 @@
 """Cheap, guaranteed bounds on a posterior's mean and variance, which settle most verdicts without the full formula."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
+from hmstudy.emulators.basis import Basis
 from hmstudy.emulators.compiled import polynomial_and_envelope
-from hmstudy.emulators.posterior import CACHE_BYTES, Posterior, blocks, column_squares
+from hmstudy.emulators.posterior import Posterior, column_squares
+from hmstudy.emulators.sweep import Sweep
 from hmstudy.problem import Array
 
 MOST_PIVOT_CANDIDATES = 1500
-
-
-@dataclass
-class Bracket:
-    """The mean lies within `error` of `mean`, and the variance (less the nugget's) is at most `variance`."""
-
-    mean: Array
-    error: Array
-    variance: Array
-
-    def __getitem__(self, rows: Array) -> "Bracket":
-        return Bracket(self.mean[rows], self.error[rows], self.variance[rows])
+SUBSET_SHARES = (0.04, 0.12, 0.28, 0.55)
+FEWEST_IN_A_SUBSET = 16
+UNKNOWN = 1e100
 
 
 class Bound(Protocol):
-    def __call__(self, points: Array, known: Bracket) -> None:
-        """Tighten `known`."""
+    cost: float
+    """For a point, in float64 multiplications."""
+
+    def __call__(self, points: Array) -> Array:
+        """A bracket, in three rows: a mean, how far it can be off, and the most that the variance can be."""
 
 
-def _rounding(posterior: Posterior) -> float:
-    """A generous allowance for the float64 formula's own error in C**(x, x)."""
-    least_nugget = posterior.kernel.nugget * posterior.training.nugget_weights.min()
-    return float(16 * np.finfo(float).eps * np.sqrt(len(posterior.training) / least_nugget))
+def tighter(first: Array, second: Array) -> Array:
+    """The better mean and the better variance of two brackets."""
+    bracket = np.where(second[1] < first[1], second, first)
+    np.minimum(first[2], second[2], out=bracket[2])
+    return bracket
 
 
 class TrendBound:
     """From the polynomial alone, with the triangle inequality for the coefficients' share of the variance."""
 
     def __init__(self, posterior: Posterior) -> None:
-        self.posterior = posterior
-        self.term_sds = np.sqrt(column_squares(posterior.inverse_r))
-        self.prior_sd = np.sqrt(posterior.share)
+        self.factors, self.beta, self.cost = posterior.basis.factors, posterior.beta, 25.0 * len(posterior.basis)
+        self.term_sds = np.sqrt(posterior.scale * column_squares(posterior.inverse_r))
+        self.prior_sd = np.sqrt(posterior.scale * posterior.share)
         # Cauchy-Schwarz in the kernel's own inner product: |t' alpha|^2 <= k(x, x) alpha' K alpha.
         nuggets = posterior.kernel.nugget * posterior.training.nugget_weights
-        energy = posterior.residual @ posterior.residual * (1 + 1e-6) - nuggets @ posterior.alpha**2
-        self.error = float(self.prior_sd * np.sqrt(max(energy, 0)))
+        energy = posterior.residual @ posterior.residual * (1 + 1e-3) - nuggets @ posterior.alpha**2
+        self.error = float(np.sqrt(posterior.share * max(energy, 0)))
 
-    def __call__(self, points: Array) -> Bracket:
-        posterior = self.posterior
-        mean, sd = polynomial_and_envelope(points, posterior.basis.factors, posterior.beta, self.term_sds)
-        sd += self.prior_sd
-        sd *= sd
-        sd *= posterior.scale
-        return Bracket(mean, np.full(len(mean), self.error), sd)
+    def __call__(self, points: Array) -> Array:
+        mean, sd = polynomial_and_envelope(points, self.factors, self.beta, self.term_sds)
+        return np.array([mean, np.full(len(mean), self.error), (sd + self.prior_sd) ** 2])
+
+
+class SingleMeanBound(TrendBound):
+    """The kernel's part of the mean in float32, with a worst-case bound on its rounding error."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        super().__init__(posterior)
+        kernel, runs = posterior.kernel, posterior.training.points
+        weights = posterior.share * posterior.alpha
+        self.size = np.abs(weights).sum() + 1e-300  # keeps any units within float32's range
+        self.sweep = Sweep.of(kernel, runs, Basis(()), weights[None] / self.size, dtype=np.float32)
+        self.cost += self.sweep.cost
+        # |dk/d(r^2)| <= 1, so an error in r^2 is at worst the same error in k; exp and the sum over runs add the rest.
+        self.stretch, self.per_square = float(kernel.stretches @ kernel.stretches), 2.0 * (len(runs) + 8)
+        self.units = self.per_square * float(kernel.lift(runs)[-1].max()) + len(weights) + 24
+
+    def __call__(self, points: Array) -> Array:
+        bracket = super().__call__(points)
+        bracket[0] += self.size * self.sweep(points)[0]
+        farthest = self.stretch * max(points.max(), -points.min()) ** 2
+        bracket[1] = self.size * 2.0**-24 * (self.units + self.per_square * farthest)
+        return bracket
 
 
 class MeanBound:
-    """The whole mean. In float32 it comes with a worst-case bound on its rounding error."""
+    def __init__(self, posterior: Posterior) -> None:
+        self.sweep, self.cost = posterior.mean_sweep, posterior.mean_sweep.cost
 
-    def __init__(self, posterior: Posterior, dtype: type) -> None:
-        self.posterior, self.dtype = posterior, dtype
-        self.centres = posterior.centres.astype(dtype)
-        self.weights = (posterior.share * posterior.alpha).astype(dtype)
-        self.unit = float(np.finfo(dtype).eps / 2 * np.abs(self.weights).sum())
-        # |k'| <= 1, so an error in r^2 is at worst the same error in k; the sum over the runs and exp add the rest.
-        self.per_square = 2.0 * (self.centres.shape[1] + 4)
-        self.typical = self.per_square * float(posterior.centres[:, -2].max()) + len(self.weights) + 16
-
-    def __call__(self, points: Array, known: Bracket) -> None:
-        posterior, runs = self.posterior, len(self.weights)
-        lifted = posterior.kernel.lift(points, self.dtype)
-        size = max(CACHE_BYTES // (runs * lifted.itemsize) // 32 * 32, 64)
-        correlated, scratch = np.empty(points.shape[1], self.dtype), np.empty(runs * size, self.dtype)
-        for block in blocks(len(correlated), size):
-            out = scratch[: runs * (block.stop - block.start)].reshape(runs, -1)
-            np.matmul(self.weights, posterior.kernel.between(self.centres, lifted[:, block], out), correlated[block])
-        known.mean = polynomial_and_envelope(points, posterior.basis.factors, posterior.beta, posterior.beta)[0]
-        known.mean += correlated
-        known.error = self.unit * (self.typical + self.per_square * lifted[-1].astype(float))
+    def __call__(self, points: Array) -> Array:
+        return np.vstack([self.sweep(points), np.broadcast_to([[0], [UNKNOWN]], (2, points.shape[1]))])
 
 
 class SubsetBound:
     """From the first few runs in pivoted order.
 
     With w = L^-1 t split between those runs and the rest, |w_rest|^2 <= c = 1 - nugget - |w_first|^2. So the rest move
-    the mean by at most sqrt(c) |residual_rest|, and C** <= (sqrt(c) + |R'^-1 h - Q_first' w_first|)^2.
+    the mean by at most sqrt(c) |residual_rest|. With g = R'^-1 h - Q_first' w_first, and for any b in (0, 1),
+    C** <= c / b + g' (I - b Q_rest' Q_rest)^-1 g. At b = 1 that is the variance given the first runs alone, which may
+    be too few for the terms.
     """
 
     def __init__(self, posterior: Posterior, rows: Array) -> None:
-        self.posterior, self.slack = posterior, _rounding(posterior)
-        subset, kernel = posterior.training[rows], posterior.kernel
-        self.centres = posterior.centres[rows]
-        a = posterior.share * kernel.matrix(subset.points, subset.points)
-        np.fill_diagonal(a, posterior.share + kernel.nugget * subset.nugget_weights)
-        inverse = solve_triangular(np.linalg.cholesky(a), np.eye(len(rows)), lower=True)
+        subset, kernel, share = posterior.training[rows], posterior.kernel, posterior.share
+        inverse = Posterior(subset, Basis(), kernel).inverse_factor
         h = posterior.basis(subset.points)
         residual = inverse @ (subset.values - posterior.beta @ h)
-        trend = posterior.inverse_r @ h @ inverse.T
-        self.rows = posterior.share * np.vstack([inverse, trend @ inverse, residual @ inverse])
+        mean = np.append(share * residual @ inverse, posterior.beta)
+        q_first, self.blend = inverse @ h.T @ posterior.inverse_r.T, 1 - 0.5 * min(len(h) / len(rows), 1)
+        root = np.linalg.cholesky((1 - self.blend) * np.eye(len(h)) + self.blend * q_first.T @ q_first)
+        trend = np.linalg.solve(root, np.hstack([-share * q_first.T @ inverse, posterior.inverse_r]))
+        self.sweep = Sweep.of(kernel, subset.points, posterior.basis, mean[None], share * inverse, trend)
         self.rest = np.sqrt(max(posterior.residual @ posterior.residual * (1 + 1e-3) - residual @ residual, 0))
+        self.cost, self.scale = self.sweep.cost, posterior.scale
+        # A generous allowance for float64's own error in C**(x, x).
+        least_nugget = kernel.nugget * posterior.training.nugget_weights.min()
+        self.prior = share + 16 * np.finfo(float).eps * np.sqrt(len(posterior.training) / least_nugget)
 
-    def __call__(self, points: Array, known: Bracket) -> None:
-        posterior, first = self.posterior, len(self.centres)
-        mean, unexplained, trend = np.empty((3, points.shape[1]))
-        lifted = posterior.kernel.lift(points)
-        for block in blocks(len(mean), max(CACHE_BYTES // (16 * len(self.rows)) // 32 * 32, 128)):
-            h = posterior.basis(points[:, block])
-            products = self.rows @ posterior.kernel.between(self.centres, lifted[:, block])
-            mean[block] = posterior.beta @ h + products[-1]
-            unexplained[block] = column_squares(products[:first])
-            trend[block] = column_squares(posterior.inverse_r @ h - products[first:-1])
-        sd = np.sqrt(np.maximum(posterior.share - unexplained, 0) + self.slack)
-        np.minimum(known.variance, posterior.scale * (sd + np.sqrt(trend)) ** 2, out=known.variance)
-        better = sd * self.rest < known.error
-        np.copyto(known.mean, mean, where=better)
-        np.copyto(known.error, sd * self.rest, where=better)
+    def __call__(self, points: Array) -> Array:
+        mean, explained, trend = self.sweep(points)
+        left = np.maximum(self.prior - explained, 0)
+        return np.array([mean, np.sqrt(left) * self.rest, self.scale * (left / self.blend + trend)])
 
 
-class Ladder:
-    """A posterior's bounds, cheapest first."""
-
-    def __init__(self, posterior: Posterior) -> None:
-        self.posterior = posterior
-        self.first = TrendBound(posterior)
-
-    @cached_property
-    def rungs(self) -> list[Bound]:
-        posterior = self.posterior
-        if not posterior.kernel.correlated:
-            return []
-        runs = len(posterior.training)
-        points = np.ascontiguousarray(posterior.training.points[:, :MOST_PIVOT_CANDIDATES])
+def bounds_of(posterior: Posterior) -> list[Bound]:
+    """Cheapest first."""
+    bounds: list[Bound] = [TrendBound(posterior)]
+    if posterior.kernel.correlated:
+        points = posterior.training.points[:, :MOST_PIVOT_CANDIDATES]
         correlations = posterior.kernel.matrix(points, points) + 1e-12 * np.eye(points.shape[1])
-        order = lapack.dpstrf(correlations, lower=True)[1] - 1
-        rungs: list[Bound] = [MeanBound(posterior, np.float32)]
-        return [*rungs, SubsetBound(posterior, order[: runs // 4])]
+        order = lapack.dpstrf(correlations.T, lower=True, overwrite_a=True)[1] - 1
+        sizes = (int(share * len(order)) for share in SUBSET_SHARES)
+        bounds += [SingleMeanBound(posterior), MeanBound(posterior)]
+        bounds += [SubsetBound(posterior, order[:size]) for size in sizes if size >= FEWEST_IN_A_SUBSET]
+    return sorted(bounds, key=lambda bound: bound.cost)

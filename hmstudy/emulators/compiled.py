@@ -11,7 +11,8 @@ from numba.extending import overload
 from hmstudy.problem import Array
 
 # Reassociation stays off: it would undo the split of ln 2, and the stated error bounds with it.
-jit = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nnan", "ninf", "nsz"})
+_OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nnan", "ninf", "nsz"}}
+jit = njit(cache=True, nogil=True, **_OPTIONS)
 
 
 def _decay(x: float) -> float:
@@ -19,10 +20,12 @@ def _decay(x: float) -> float:
     return math.exp(-x)
 
 
-@overload(_decay, inline="always")
+@overload(_decay, jit_options=_OPTIONS)
 def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
     """LLVM cannot vectorise a call to libm, so: exp(-x) = 2^k exp(r) with |r| <= ln(2)/2, by Taylor's series."""
     single = x == types.float32
+    real: Any
+    whole: Any
     real, whole = (np.float32, np.int32) if single else (np.float64, np.int64)
     # Stopping far above underflow keeps denormal numbers, which are slow, out of the products that follow.
     largest, bias, mantissa = (real(30), whole(127), whole(23)) if single else (real(200), whole(1023), whole(52))
@@ -42,18 +45,14 @@ def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
 
 
 @jit
-def gaussian_in_place(squares: Array) -> None:
-    """r^2 becomes exp(-r^2)."""
+def correlate_in_place(squares: Array, shape: Array) -> None:
+    """s^2 becomes exp(-s^2), or with a `shape` (a, b, c), (a + b s + c s^2) exp(-s)."""
     zero = squares.dtype.type(0)
-    for i in range(squares.size):
-        squares[i] = _decay(max(squares[i], zero))
-
-
-@jit
-def matern_in_place(squares: Array, polynomial: Array) -> None:
-    """s^2 becomes (a + b s + c s^2) exp(-s)."""
-    zero = squares.dtype.type(0)
-    a, b, c = polynomial[0], polynomial[1], polynomial[2]
+    if not len(shape):
+        for i in range(squares.size):
+            squares[i] = _decay(max(squares[i], zero))
+        return
+    a, b, c = shape[0], shape[1], shape[2]
     for i in range(squares.size):
         s = np.sqrt(max(squares[i], zero))
         squares[i] = (a + s * (b + s * c)) * _decay(s)

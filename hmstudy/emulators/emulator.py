@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.emulators.basis import Basis
-from hmstudy.emulators.bounds import Ladder
+from hmstudy.emulators.bounds import Bound, bounds_of
 from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.kernel import Kernel
 from hmstudy.emulators.posterior import Posterior, blocks
@@ -58,8 +58,8 @@ class Emulator:
         return Posterior(self.training, self.basis, self.kernel)
 
     @cached_property
-    def ladder(self) -> Ladder:
-        return Ladder(self.posterior)
+    def bounds(self) -> list[Bound]:
+        return bounds_of(self.posterior)
 
     def predict(self, points: pd.DataFrame) -> tuple[Array, Array]:
         """The mean and variance of a run at each point. The variance includes the simulator's noise."""
@@ -92,12 +92,6 @@ class Emulator:
         labels = self.cells.of(cube)
         answers = [answer(self.patches.get(label, self), cube[labels == label]) for label in np.unique(labels)]
         return np.concatenate(answers, axis=-1)[..., np.argsort(np.argsort(labels, kind="stable"))]
-
-    @one_thread
-    def draw(self, cube: Array, rng: np.random.Generator, noise: bool = True) -> Array:
-        """One output for each point, each with its own independent emulator error."""
-        mean, own, noise_variance = self.latent(cube)
-        return self.scale.back(rng.normal(mean, np.sqrt(own + noise * noise_variance)))
 
     def features(self, cube: Array) -> Array:
         return self.ridges.extend(np.ascontiguousarray(cube.T))

@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from hmstudy.emulators.compiled import gaussian_in_place, matern_in_place
+from hmstudy.emulators.compiled import correlate_in_place
 from hmstudy.problem import Array
 
 Family = Literal["gaussian", "matern52", "matern32"]
 
 # A Matern correlation is polynomial(s) exp(-s) with s^2 = stretch r^2; the stretch gives all families one curvature.
 _STRETCH = {"gaussian": 1.0, "matern52": 6.0, "matern32": 2.0}
-_POLYNOMIAL = {"matern52": (1.0, 1.0, 1 / 3), "matern32": (1.0, 1.0, 0.0)}
-_SLOPE_POLYNOMIAL = {"matern52": (1.0, 1.0, 0.0), "matern32": (1.0, 0.0, 0.0)}
+_POLYNOMIAL = {"gaussian": (), "matern52": (1.0, 1.0, 1 / 3), "matern32": (1.0, 1.0, 0.0)}
+_SLOPE_POLYNOMIAL = {"gaussian": (), "matern52": (1.0, 1.0, 0.0), "matern32": (1.0, 0.0, 0.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,45 +37,33 @@ class Kernel:
         return self.nugget < 1
 
     @cached_property
-    def axes(self) -> Array:
-        return np.flatnonzero(np.isfinite(self.lengths))
+    def stretches(self) -> Array:
+        return np.sqrt(_STRETCH[self.family] / self.lengths)
 
-    def lift(self, points: Array, dtype: type = np.float64) -> Array:
-        """Columns (x, 1, |x|^2) of scaled points: against `centres`, one matrix product gives squared distances."""
-        lifted = np.empty((len(self.axes) + 2, points.shape[1]), dtype)
-        scaled = lifted[:-2]
-        used = points if len(self.axes) == len(points) else points[self.axes]
-        np.multiply(used, np.sqrt(_STRETCH[self.family] / self.lengths[self.axes])[:, None], out=scaled)
-        lifted[-2] = 1
-        np.einsum("ij,ij->j", scaled, scaled, out=lifted[-1])
-        return lifted
+    @property
+    def shape(self) -> Array:
+        return np.array(_POLYNOMIAL[self.family], float)
+
+    def lift(self, points: Array) -> Array:
+        """Columns (x, 1, |x|^2) of stretched points: against `centres`, one matrix product gives squared distances."""
+        scaled = points * self.stretches[:, None]
+        return np.vstack([scaled, np.ones(points.shape[1]), np.einsum("ij,ij->j", scaled, scaled)])
 
     def centres(self, points: Array) -> Array:
-        """Rows (-2x, |x|^2, 1) of scaled points."""
+        """Rows (-2x, |x|^2, 1) of stretched points."""
         lifted = self.lift(points)
-        return np.ascontiguousarray(np.vstack([-2 * lifted[:-2], lifted[-1], lifted[-2]]).T)
+        return np.vstack([-2 * lifted[:-2], lifted[-1], lifted[-2]]).T
 
-    def between(self, centres: Array, lifted: Array, out: Array | None = None) -> Array:
-        """k, with a row for each centre."""
-        return self._from_squares(np.matmul(centres, lifted, out=out), _POLYNOMIAL)
-
-    def matrix(self, rows: Array, columns: Array) -> Array:
-        return self.between(self.centres(rows), self.lift(columns))
-
-    def slopes(self, points: Array) -> Array:
-        """-dk/d(r^2) for every pair of points."""
-        return self._from_squares(self.centres(points) @ self.lift(points), _SLOPE_POLYNOMIAL)
-
-    def _from_squares(self, squares: Array, polynomials: dict[str, tuple[float, float, float]]) -> Array:
-        if self.family == "gaussian":
-            gaussian_in_place(squares.reshape(-1))
-        else:
-            matern_in_place(squares.reshape(-1), np.array(polynomials[self.family], squares.dtype))
+    def matrix(self, rows: Array, columns: Array, slopes: bool = False) -> Array:
+        """k between two sets of points, or with `slopes` -dk/d(r^2)."""
+        squares = self.centres(rows) @ self.lift(columns)
+        shape = (_SLOPE_POLYNOMIAL if slopes else _POLYNOMIAL)[self.family]
+        correlate_in_place(squares.reshape(-1), np.array(shape, float))
         return squares
 
     def frequencies(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from k's spectral density, a row each: Gaussian, or Student's t for a Matern."""
-        normal = rng.standard_normal((count, len(self.lengths))) * np.sqrt(_STRETCH[self.family] / self.lengths)
+        normal = rng.standard_normal((count, len(self.lengths))) * self.stretches
         if self.family == "gaussian":
             return normal * np.sqrt(2)
         return normal / np.sqrt(rng.chisquare(5 if self.family == "matern52" else 3, (count, 1)))

@@ -37,7 +37,7 @@ def derivatives(posterior: Posterior) -> tuple[Array, Array]:
     training, kernel, alpha = posterior.training, posterior.kernel, posterior.alpha
     roughness = np.minimum(kernel.lengths, LONGEST) ** -0.5
     x = training.points.T * roughness
-    slopes = kernel.slopes(training.points)
+    slopes = kernel.matrix(training.points, training.points, slopes=True)
     np.fill_diagonal(slopes, 0)
     dimension, nuggets = len(roughness), kernel.nugget * training.nugget_weights
 

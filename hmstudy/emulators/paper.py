@@ -3,8 +3,11 @@
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.emulators.kernel import Kernel
 from hmstudy.emulators.likelihood import maximise_likelihood
+from hmstudy.emulators.model import Form, Model
 from hmstudy.emulators.posterior import Posterior
 from hmstudy.emulators.request import Request
+from hmstudy.emulators.ridges import Ridges
+from hmstudy.emulators.scale import Scale
 from hmstudy.emulators.search import first_guess, search_kernel
 from hmstudy.emulators.stepwise import stepwise_basis
 from hmstudy.emulators.training import Training
@@ -21,13 +24,13 @@ def fit_paper(request: Request) -> Emulator:
     else:
         start = previous.kernel if previous and previous.kind == "gp" else first_guess(basis, dimension)
         validation = Training.of(*request.validation) if request.validation else None
-        posterior = search_kernel(Posterior(training, basis, start), validation)
+        posterior = search_kernel(Model.of(training, Form(Scale(), Ridges(), basis, start)).posterior, validation)
     return Emulator.of(posterior, space=request.space, output=request.output, kind=request.kind)
 
 
 def refit(like: Emulator, request: Request) -> Emulator:
     """Another emulator's terms and lengths on these runs (appendix D)."""
-    training = Training.of(like.features(request.cube).T, like.scale.forward(request.outputs))
-    posterior = Posterior(training, like.basis.independent(training.points), like.kernel)
+    form = Form(like.scale, like.ridges, like.basis, like.kernel)
+    posterior = Model.of(Training.of(request.cube, request.outputs), form).posterior
     parts = {name: getattr(like, name) for name in ("space", "output", "kind", "ridges", "scale")}
     return Emulator.of(posterior, **parts)

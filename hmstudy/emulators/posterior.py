@@ -9,10 +9,10 @@ from scipy.linalg import blas, lapack, qr, solve_triangular
 
 from hmstudy.emulators.basis import Basis
 from hmstudy.emulators.kernel import Kernel
+from hmstudy.emulators.sweep import Sweep
 from hmstudy.emulators.training import Training
 from hmstudy.problem import Array
 
-CACHE_BYTES = 400_000
 FOURIER_FEATURES = 256
 ROUNDING = 1e-13
 
@@ -33,8 +33,7 @@ class Posterior:
         self.share = 1 - kernel.nugget
         nuggets = kernel.nugget * training.nugget_weights
         if kernel.correlated:
-            self.centres = kernel.centres(training.points)
-            a = kernel.between(self.centres, kernel.lift(training.points))
+            a = kernel.matrix(training.points, training.points)
             a *= self.share
             np.fill_diagonal(a, self.share + nuggets)
             self.factor, failed = lapack.dpotrf(a.T, lower=True, overwrite_a=True)
@@ -67,7 +66,7 @@ class Posterior:
         if basis == self.basis:
             return self
         other = copy(self)
-        for cached in ("inverse_r", "trend_weights", "_mean_and_trend_rows"):
+        for cached in ("inverse_r", "trend_weights", "mean_sweep", "moments_sweep"):
             vars(other).pop(cached, None)
         other._fit_trend(basis)
         return other
@@ -117,56 +116,33 @@ class Posterior:
         squares = np.maximum(self.squares - self.alpha * errors, 1e-12 * self.squares)
         return errors, squares / max(self.freedom - 3, 1) / precision
 
-    def block_size(self, itemsize: int = 8) -> int:
-        rows = len(self.basis) + len(self.training) * self.kernel.correlated
-        return max(CACHE_BYTES // (itemsize * rows) // 32 * 32, 256)
+    @property
+    def _sources(self) -> slice:
+        """The runs that a new point is correlated with."""
+        return slice(None if self.kernel.correlated else 0)
 
-    def correlations(self, points: Array) -> Array:
-        """t(x) / (1 - nugget)."""
-        return self.kernel.between(self.centres, self.kernel.lift(points))
+    def _sweep(self, *squared: Array) -> Sweep:
+        mean = np.append(self.share * self.alpha[self._sources], self.beta)
+        return Sweep.of(self.kernel, self.training.points[:, self._sources], self.basis, mean[None], *squared)
+
+    @cached_property
+    def mean_sweep(self) -> Sweep:
+        return self._sweep()
+
+    @cached_property
+    def moments_sweep(self) -> Sweep:
+        """The mean, |L^-1 t|^2, and |R'^-1 h - Q' L^-1 t|^2."""
+        lower = self.share * self.inverse_factor if self.kernel.correlated else np.empty((0, 0))
+        return self._sweep(lower, np.hstack([-self.share * self.trend_weights[self._sources].T, self.inverse_r]))
 
     def mean(self, points: Array) -> Array:
         """Equation 4."""
-        mean = np.empty(points.shape[1])
-        for block in blocks(len(mean), self.block_size()):
-            mean[block] = self.beta @ self.basis(points[:, block])
-            if self.kernel.correlated:
-                mean[block] += self.share * (self.alpha @ self.correlations(points[:, block]))
-        return mean
-
-    @cached_property
-    def _panels(self) -> list[Array]:
-        """(1 - nugget) L^-1 in strips of rows, each cut at the diagonal: faster than BLAS's triangular product."""
-        runs = len(self.training)
-        strips = blocks(runs, 40 if runs <= 400 else 120)
-        return [np.ascontiguousarray(self.share * self.inverse_factor[rows, : rows.stop]) for rows in strips]
-
-    @cached_property
-    def _mean_and_trend_rows(self) -> Array:
-        return self.share * np.vstack([self.alpha, self.trend_weights.T])
-
-    def _parts(self, points: Array) -> tuple[Array, Array, Array]:
-        """The mean, L^-1 t(x), and the part of h(x) that the runs leave uncertain."""
-        h = self.basis(points)
-        mean, trend = self.beta @ h, self.inverse_r @ h
-        if not self.kernel.correlated:
-            return mean, np.empty((0, len(mean))), trend
-        t = self.correlations(points)
-        explained = np.empty_like(t)
-        for panel in self._panels:
-            rows, stop = panel.shape
-            np.matmul(panel, t[:stop], out=explained[stop - rows : stop])
-        products = self._mean_and_trend_rows @ t
-        trend -= products[1:]
-        return mean + products[0], explained, trend
+        return self.mean_sweep(points)[0]
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """Equation 4, and s^2 C**(x, x) of equations 3 and 5 less the nugget's share, which is `nugget_variance`."""
-        mean, variance = np.empty((2, points.shape[1]))
-        for block in blocks(len(mean), self.block_size()):
-            mean[block], explained, trend = self._parts(points[:, block])
-            variance[block] = column_squares(trend) - column_squares(explained)
-        return mean, self.scale * np.maximum(variance + self.share, 0)
+        mean, explained, trend = self.moments_sweep(points)
+        return mean, self.scale * (np.maximum(self.share - explained, 0) + trend)
 
     @property
     def nugget_variance(self) -> float:
@@ -174,11 +150,14 @@ class Posterior:
 
     def covariance(self, points: Array) -> Array:
         """s^2 C**(x, x') between all pairs of points, less the nugget's share."""
-        _, explained, trend = self._parts(points)
-        covariance = trend.T @ trend
-        if self.kernel.correlated:
-            covariance += self.share * self.kernel.matrix(points, points) - explained.T @ explained
-        return self.scale * covariance
+        trend = self.inverse_r @ self.basis(points)
+        if not self.kernel.correlated:
+            return self.scale * trend.T @ trend
+        explained = self.whiten(self.share * self.kernel.matrix(points, self.training.points).T)
+        trend -= self.q.T @ explained
+        return self.scale * (
+            self.share * self.kernel.matrix(points, points) - explained.T @ explained + trend.T @ trend
+        )
 
     def errors(self, count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
         """Joint draws of the surface less its mean, a column each: a prior draw less what this fit would make of it."""
@@ -196,10 +175,10 @@ class Posterior:
 
         def draws(points: Array) -> Array:
             errors = np.empty((points.shape[1], count))
-            for block in blocks(len(errors), self.block_size()):
+            for block in blocks(len(errors), 256):
                 errors[block] = prior(points[:, block]) - self.basis(points[:, block]).T @ beta
                 if self.kernel.correlated:
-                    errors[block] -= self.share * (self.correlations(points[:, block]).T @ alpha)
+                    errors[block] -= self.share * (self.kernel.matrix(points[:, block], self.training.points) @ alpha)
             return np.sqrt(self.scale) * errors
 
         return draws

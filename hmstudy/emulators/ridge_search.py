@@ -60,7 +60,7 @@ class _Search:
         return np.tile(shapes, (len(offsets), 1)) + np.outer(offsets.ravel(), self.unit[()])
 
     def _starts(self, step: bool) -> list[Array]:
-        """Three kinds: across an input or a diagonal; across a product; across the steepest slopes or sharpest bends."""
+        """Three kinds: across an input or a diagonal, a product, and the steepest slopes or sharpest bends."""
         diagonals = [(a + sign * b) / np.sqrt(2) for a, b in combinations(self.linear, 2) for sign in (1, -1)]
         products = [self.unit[pair] for pair in combinations_with_replacement(self.axes, 2)]
         regular = [self._across([*self.linear, *diagonals]), self._across(products)]

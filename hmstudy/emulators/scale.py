@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Scale:
         """dy/dt."""
         return np.ones_like(outputs) if self.linear else np.hypot(outputs - self.centre, self.width)
 
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+    def moments(self, mean: Array, variance: Any) -> tuple[Array, Array]:
         """The mean and variance of y, for normal t."""
         if self.linear:
             return mean, variance

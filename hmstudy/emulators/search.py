@@ -13,7 +13,11 @@ from hmstudy.problem import Array
 
 LENGTH_STEP, LONGEST = 0.1, 100.0
 NUGGET_STEP, FIRST_NUGGET = 0.0005, 0.05
+# Stands for a nugget of 0, which a deterministic simulator wants and rounding does not allow.
+LEAST_NUGGET = 1e-9
 LEAST_GAIN = 1e-4
+
+_LENGTH_MOVES, _NUGGET_MOVES = (LENGTH_STEP, LENGTH_STEP, LONGEST), (NUGGET_STEP, LEAST_NUGGET, 1 - NUGGET_STEP)
 
 Score = tuple[float, float]
 
@@ -41,13 +45,13 @@ def score(posterior: Posterior, validation: Training | None) -> Score:
 
 
 def _walk(
-    value: float, best: Score, step: float, most: float, evaluate: Callable[[float], Score]
+    value: float, best: Score, step: float, least: float, most: float, evaluate: Callable[[float], Score]
 ) -> tuple[float, Score]:
     """Move in whole steps while that helps. The stride doubles after each gain, which saves most of the fits."""
     for direction in (1, -1):
         start, stride = value, 1
         while stride >= 1:
-            trial = round(min(max(value + direction * stride * step, step), most), 6)
+            trial = min(max(round(value + direction * stride * step, 6), least), most)
             result = evaluate(trial) if trial != value else best
             if result < (best[0], best[1] * (1 - LEAST_GAIN * step * stride / most)):
                 value, best, stride = trial, result, stride * 2
@@ -68,8 +72,9 @@ def search_kernel(start: Posterior, validation: Training | None) -> Posterior:
         def evaluate(value: float, index: int = index) -> Score:
             trial = parameters.copy()
             trial[index] = value
-            return score(Posterior(start.training, start.basis, Kernel(trial[:-1], trial[-1])), validation)
+            posterior = start.with_kernel(Kernel(trial[:-1], trial[-1]))
+            return score(posterior, validation) if posterior else (np.inf, np.inf)
 
-        step, most = (LENGTH_STEP, LONGEST) if index < len(parameters) - 1 else (NUGGET_STEP, 1 - NUGGET_STEP)
-        parameters[index], best = _walk(parameters[index], best, step, most, evaluate)
+        moves = _LENGTH_MOVES if index < len(parameters) - 1 else _NUGGET_MOVES
+        parameters[index], best = _walk(parameters[index], best, *moves, evaluate)
     return Posterior(start.training, start.basis, Kernel(parameters[:-1], float(parameters[-1])))

@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 from scipy.special import gammaln
 
+from hmstudy.emulators.basis import Basis
 from hmstudy.emulators.kernel import Kernel
-from hmstudy.emulators.posterior import blocks
+from hmstudy.emulators.sweep import Sweep
 from hmstudy.problem import Array
 
 PRIOR_RUNS = 4.0
@@ -31,16 +32,9 @@ class Widening:
     lengths: Array = field(default_factory=lambda: np.empty(0))
 
     @cached_property
-    def _kernel(self) -> Kernel:
-        return Kernel(self.lengths, 0.0)
-
-    @cached_property
-    def _centres(self) -> Array:
-        return self._kernel.centres(self.places)
-
-    @cached_property
-    def _summands(self) -> Array:
-        return np.vstack([self.squares, np.ones_like(self.squares)])
+    def _sums(self) -> Sweep:
+        """Of the squares and of the weights, each weighted by nearness."""
+        return Sweep.of(Kernel(self.lengths, 0.0), self.places, Basis(()), np.vstack([self.squares, self.squares**0]))
 
     @cached_property
     def _level(self) -> float:
@@ -57,18 +51,15 @@ class Widening:
     def __call__(self, points: Array, mean: Array) -> Array | float:
         if not len(self.squares):
             return self.factor
-        places, sums = np.vstack([points, mean]), np.empty((2, len(mean)))
-        for block in blocks(len(mean), 256):
-            sums[:, block] = self._summands @ self._kernel.between(self._centres, self._kernel.lift(places[:, block]))
-        return self.factor * _local(sums, self._level)
+        return self.factor * _local(self._sums(np.vstack([points, mean])), self._level)
 
     def without_own_run(self, points: Array, mean: Array) -> Array | float:
         """At the runs that it was made from, each judged by the others' errors alone."""
         if not len(self.squares):
             return self.factor
-        weights = self._kernel.between(self._centres, self._kernel.lift(np.vstack([points, mean])))
-        np.fill_diagonal(weights[:, -len(self.squares) :], 0)
-        return self.factor * _local(self._summands @ weights, self._level)
+        sums = self._sums(np.vstack([points, mean]))
+        sums[:, -len(self.squares) :] -= [self.squares, self.squares**0]
+        return self.factor * _local(np.maximum(sums, 0), self._level)
 
     def times(self, factor: float) -> "Widening":
         return replace(self, factor=self.factor * factor)

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from hmstudy.emulators.bounds import Bracket
+from hmstudy.emulators.bounds import UNKNOWN, Bound, tighter
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import InputError
 from hmstudy.problem import Array, Space, Target
 
 # A bound settles a verdict only with this much to spare; nearer the cut-off, the plain formula decides.
 MARGIN = 1e-6
-FEW_POINTS = 64
+FEW_POINTS, PILOT_POINTS = 200, 128
+# For a point, in the bounds' unit: to judge a bracket and drop what it settles.
+SETTLING_COST = 500
 
 
 class ForeignJudge:
@@ -46,6 +48,7 @@ class Judge:
     def __init__(self, target: Target, emulator: Emulator, own_scale: bool) -> None:
         self.target, self.emulator = target, emulator
         self.by_moments = not (own_scale or emulator.scale.linear)
+        self._plans: dict[Emulator, tuple[float, int, list[Bound]]] = {}
         self.latent_ends = emulator.scale.ends(target)
 
     def of_latent(self, mean: Array, variance: Array | float) -> Array:
@@ -58,46 +61,60 @@ class Judge:
         mean, own, noise = self.emulator.latent(cube)
         return self.of_latent(mean, own + noise)
 
-    def _settle(self, emulator: Emulator, known: Bracket, cutoff: float) -> tuple[Array, Array]:
-        """Which points surely pass, and which may."""
-        least, most = (
-            emulator.noise_limits[0],
-            known.variance * (emulator.widening.limits[1] * emulator.widening.doubt) + emulator.noise_limits[1],
-        )
-        low, high = known.mean - known.error, known.mean + known.error
+    def _settle(self, emulator: Emulator, bracket: Array, cutoff: float) -> tuple[Array, Array]:
+        """Which points surely pass, and which are still open."""
+        (mean, error, variance), (least, most_noise) = bracket, emulator.noise_limits
+        most = variance * (emulator.widening.limits[1] * emulator.widening.doubt) + most_noise
         if self.by_moments:
-            corners = [emulator.scale.moments(mean, variance) for mean in (low, high) for variance in (least, most)]
+            corners = [emulator.scale.moments(end, v) for end in (mean - error, mean + error) for v in (least, most)]
             means, variances = np.array(corners).swapaxes(0, 1)
             nearest = np.clip(self.target.nearest(means[0]), means.min(axis=0), means.max(axis=0))
-            possible = self.target.implausibility(nearest, variances.max(axis=0)) < cutoff * (1 + MARGIN)
-            return np.zeros(len(low), bool), possible
-        nearest = np.clip(np.clip(known.mean, *self.latent_ends), low, high)
-        possible = self.of_latent(nearest, most) < cutoff * (1 + MARGIN)
-        sure = np.zeros(len(low), bool)
-        rows = np.flatnonzero(possible)
-        sure[rows] = np.maximum(self.of_latent(low[rows], least), self.of_latent(high[rows], least)) < cutoff * (
-            1 - MARGIN
-        )
-        return sure, possible
+            lowest = self.target.implausibility(nearest, variances.max(axis=0))
+            return np.zeros(len(mean), bool), lowest < cutoff * (1 + MARGIN)
+        if emulator.scale.linear:
+            distance, budget = self.target.distance(mean), self.target.floored_variance
+            sure = distance + error < cutoff * (1 - MARGIN) * np.sqrt(least + budget)
+            return sure, (distance - error < cutoff * (1 + MARGIN) * np.sqrt(most + budget)) & ~sure
+        low, high = mean - error, mean + error
+        nearest = np.clip(np.clip(mean, *self.latent_ends), low, high)
+        possible, sure = self.of_latent(nearest, most) < cutoff * (1 + MARGIN), np.zeros(len(mean), bool)
+        highest = np.maximum(self.of_latent(low[possible], least), self.of_latent(high[possible], least))
+        sure[possible] = highest < cutoff * (1 - MARGIN)
+        return sure, possible & ~sure
+
+    def _plan(self, emulator: Emulator, points: Array, cutoff: float) -> list[Bound]:
+        """The cheapest of all selections of the bounds, tried on a few of the points. Verdicts are the same with any."""
+        pilot = np.ascontiguousarray(points[:, :: points.shape[1] // PILOT_POINTS])
+        # Selection number s holds the bounds whose bits are set in s.
+        brackets = np.broadcast_to(np.array([0, UNKNOWN, UNKNOWN])[:, None, None], (3, 1, pilot.shape[1]))
+        for bound in emulator.bounds:
+            brackets = np.concatenate([brackets, tighter(brackets, bound(pilot)[:, None])], axis=1)
+        still_open = self._settle(emulator, brackets.reshape(3, -1), cutoff)[1].reshape(brackets.shape[1:])
+        shares, spent = (still_open.sum(axis=1) + 0.5) / pilot.shape[1], np.zeros(1)
+        for bound in emulator.bounds:
+            spent = np.append(spent, spent + shares[: len(spent)] * (bound.cost + SETTLING_COST))
+        best = int(np.argmin(spent + shares * (emulator.posterior.moments_sweep.cost + SETTLING_COST)))
+        return [bound for bit, bound in enumerate(emulator.bounds) if best >> bit & 1]
 
     def passes(self, cube: Array, cutoff: float) -> Array:
-        if len(cube) <= FEW_POINTS:
-            return self.score(cube) < cutoff
         return self.emulator.by_patch(cube, partial(self._passes, cutoff))
 
     def _passes(self, cutoff: float, emulator: Emulator, cube: Array) -> Array:
+        if len(cube) <= FEW_POINTS:
+            return self.score(cube) < cutoff
         points = emulator.features(cube)
-        known = emulator.ladder.first(points)
-        verdicts, rows = np.zeros(len(cube), bool), np.arange(len(cube))
-        for rung in (None, *emulator.ladder.rungs):
-            if rung is not None:
-                rung(points, known)
-            sure, possible = self._settle(emulator, known, cutoff)
+        planned_cutoff, planned_points, plan = self._plans.get(emulator, (0.0, 0, []))
+        if planned_cutoff != cutoff or len(cube) > 4 * planned_points:
+            plan = self._plan(emulator, points, cutoff)
+            self._plans[emulator] = cutoff, len(cube), plan
+        verdicts, rows, bracket = np.zeros(len(cube), bool), np.arange(len(cube)), None
+        for bound in plan:
+            bracket = bound(points) if bracket is None else tighter(bracket, bound(points))
+            sure, still_open = self._settle(emulator, bracket, cutoff)
             verdicts[rows[sure]] = True
-            open_ = np.flatnonzero(possible & ~sure)
-            if len(open_) < len(rows):
-                rows, points, known = rows[open_], points.take(open_, axis=1), known[open_]
-            if len(rows) <= FEW_POINTS:
-                break
+            left = np.flatnonzero(still_open)
+            if not len(left):
+                return verdicts
+            rows, points, bracket = rows[left], points.take(left, axis=1), bracket.take(left, axis=1)
         verdicts[rows] = self.score(points[: cube.shape[1]].T) < cutoff
         return verdicts

@@ -10,7 +10,7 @@ from hmstudy.nroy.screen import Screen
 from hmstudy.problem import Array
 
 MOST_POINTS = 1000
-FEWEST_IN_A_PART = 8
+FEWEST_IN_A_PART, LEAST_SHARE = 8, 0.02
 NEIGHBOURS = 7
 MOST_CELLS, ANCHORS = 4, 16
 # An empty slab counts when it is as wide as this many of the spacings on either side of it.
@@ -60,10 +60,11 @@ def _touch(screen: Screen, first: Array, second: Array) -> bool:
 def _split(screen: Screen, cube: Array, rows: Array, axes: Array) -> list[Array]:
     if len(rows) < 4 * FEWEST_IN_A_PART:
         return [rows]
+    fewest = max(FEWEST_IN_A_PART, LEAST_SHARE * len(cube))
     for labels in (_by_slab(cube[rows], axes), _by_neighbours(cube[rows][:, axes])):
-        for label in np.flatnonzero(np.bincount(labels) >= FEWEST_IN_A_PART):
+        for label in np.flatnonzero(np.bincount(labels) >= fewest):
             group, rest = rows[labels == label], rows[labels != label]
-            if len(rest) >= FEWEST_IN_A_PART and not _touch(screen, cube[group], cube[rest]):
+            if len(rest) >= fewest and not _touch(screen, cube[group], cube[rest]):
                 return _split(screen, cube, group, axes) + _split(screen, cube, rest, axes)
     return [rows]
 

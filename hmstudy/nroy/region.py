@@ -89,7 +89,8 @@ class NROY:
 
     @one_thread
     def _by_block(self, function: Any, points: pd.DataFrame, dtype: type) -> Array:
-        columns, results = numeric_columns(points, self.space.names), np.empty(len(points), dtype)
+        columns = numeric_columns(points, self.space.names)
+        results: Array = np.empty(len(points), dtype)
         for block in blocks(len(points), self.screen.block):
             results[block] = function(self.space.columns_to_cube(columns, block))
         return results
