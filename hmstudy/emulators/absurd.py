@@ -9,13 +9,15 @@ from hmstudy.problem import Array, Target
 
 GAP, LOG_GAP = 10.0, 2.25
 MOST_SHARE = 0.05
+# A value that repeats exactly, or is this far out, is absurd in any minority of the runs.
+FILL_GAP, ANY_SHARE_GAP = 100.0, 1e8
 FEWEST_RUNS = 8
 
 
-def _beyond_a_gap(distances: Array, gap: float) -> Array:
+def _beyond_a_gap(distances: Array, gap: float, share: float = MOST_SHARE) -> Array:
     """The few distances that are more than `gap` times any of the rest."""
-    ordered = np.sort(distances)[::-1][: max(int(MOST_SHARE * len(distances)), 1) + 1]
-    breaks = np.flatnonzero((ordered[:-1] > gap * ordered[1:]) & (ordered[1:] > 0))
+    ordered = np.sort(distances)[::-1][: max(int(share * len(distances)), 1) + 1]
+    breaks = np.flatnonzero((ordered[:-1] / gap > ordered[1:]) & (ordered[1:] > 0))
     return distances >= ordered[breaks[-1]] if len(breaks) else np.zeros(len(distances), bool)
 
 
@@ -23,15 +25,19 @@ def _absurd(outputs: Array, target: Target | None) -> Array:
     middle = np.median(outputs)
     offsets = outputs - middle
     suspect = _beyond_a_gap(np.abs(offsets), GAP)
+    filled = _beyond_a_gap(np.abs(offsets), FILL_GAP, 0.45)
     if suspect.any() and (np.all(outputs > 0) or np.all(outputs < 0)):
         # The top of an output that spans orders of magnitude is unremarkable on a log scale.
-        logs = np.log(outputs / middle)
+        logs = np.log(np.abs(outputs)) - np.log(abs(middle))
         suspect &= _beyond_a_gap(np.maximum(logs, 0), LOG_GAP) | _beyond_a_gap(np.maximum(-logs, 0), LOG_GAP)
+    if len(np.unique(outputs[filled])) == 1 < filled.sum():
+        suspect |= filled
+    suspect |= _beyond_a_gap(np.abs(offsets), ANY_SHARE_GAP, 0.45)
     if suspect.any() and target is not None:
         # A lone run on the way to a target that the rest fall short of is the best clue there is.
         goal = target.nearest(middle) - middle
         if abs(goal) > np.abs(offsets[~suspect]).max():
-            suspect &= (offsets / goal < 0) | (offsets / goal > GAP * GAP)
+            suspect &= (np.sign(offsets) != np.sign(goal)) | (np.abs(offsets) > FILL_GAP * abs(goal))
     return suspect
 
 

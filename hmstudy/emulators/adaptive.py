@@ -11,7 +11,7 @@ from hmstudy.emulators.model import Form, Model
 from hmstudy.emulators.request import Request
 from hmstudy.emulators.scale import Scale
 from hmstudy.emulators.selection import select_terms
-from hmstudy.emulators.structure import by_calibrated_loss, explore, retune, scales_to_try
+from hmstudy.emulators.structure import best_of, explore, retune, scales_to_try
 from hmstudy.emulators.training import Training
 from hmstudy.emulators.widening import shortfall
 
@@ -58,7 +58,7 @@ def _choose(request: Request, runs: Training, trusted: bool, scale: Scale | None
         scales = [scale] if scale else list(scales_to_try(runs, target))
         model = explore(few, scales, target, carried if few is many else [retune(few, old.form) for old in carried])
         if few is not many:
-            model = min([retune(many, model.form), *carried], key=by_calibrated_loss)
+            model = best_of([retune(many, model.form), *carried], target)
     if many is runs:
         return model
     model = Model.of(runs, model.form)
@@ -90,8 +90,14 @@ def _emulator(request: Request, model: Model, last_shortfall: float | None, **pa
         last_shortfall = 1 + 150 * complexity**2
     doubt = (1.15 + 4 * complexity + 30 * complexity**2) * float(np.clip(last_shortfall**0.3, 1, 3))
     widening = replace(model.calibration[0].times(1 + 12 * complexity**2), doubt=doubt)
-    parts |= {"space": request.space, "output": request.output, "kind": "adaptive"}
-    return Emulator.of(model.posterior, scale=model.scale, ridges=model.ridges, widening=widening, **parts)
+    parts |= {
+        "space": request.space,
+        "output": request.output,
+        "kind": "adaptive",
+        "last_shortfall": max(last_shortfall, 1.0),
+    }
+    ridges = model.ridges.with_margins(model.posterior.training.points[: request.space.dimension])
+    return Emulator.of(model.posterior, scale=model.scale, ridges=ridges, widening=widening, **parts)
 
 
 def _patches(
@@ -107,7 +113,7 @@ def _patches(
         if inside.sum() < FEWEST_RUNS_IN_A_PART or near.mean() > 0.9:
             continue
         model = _choose(replace(request, previous=None), runs[near], trusted=False, scale=whole.scale)
-        gain = np.mean(whole.log_widths[inside] - model.log_widths[inside[near]])
+        gain = np.mean(whole.log_widths(request.target)[inside] - model.log_widths(request.target)[inside[near]])
         if gain > PART_GAIN + 2 * (model.complexity - whole.complexity):
             patches[label] = _emulator(request, model, last_shortfall, **parts)
     return patches

@@ -66,7 +66,7 @@ class SingleMeanBound(TrendBound):
     def __call__(self, points: Array) -> Array:
         bracket = super().__call__(points)
         bracket[0] += self.size * self.sweep(points)[0]
-        farthest = self.stretch * max(points.max(), -points.min()) ** 2
+        farthest = self.stretch * max(points.max(initial=0), -points.min(initial=0)) ** 2
         bracket[1] = self.size * 2.0**-24 * (self.units + self.per_square * farthest)
         return bracket
 

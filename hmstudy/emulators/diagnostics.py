@@ -64,11 +64,9 @@ class Check:
 def _check(emulator: "Emulator", latent: Array, mean: Array, variance: Array, *joint: float) -> Check:
     # The floor is rounding error, which is all that an exact fit has.
     error = (latent - mean) / np.sqrt(variance + (1e-13 * latent) ** 2 + 1e-300)
-    observed, median = emulator.scale.back(latent), emulator.scale.back(mean)
     # On a log scale, the chord's slope makes a bar in the user's units hold the run just when the true bar does.
-    apart = np.abs(latent - mean) > 1e-6
-    slope = np.divide(observed - median, latent - mean, out=emulator.scale.slope(median), where=apart)
-    return Check(observed, median, variance * slope**2, error, *joint)
+    scale = emulator.scale
+    return Check(scale.back(latent), scale.back(mean), variance * scale.chord(latent, mean) ** 2, error, *joint)
 
 
 def leave_one_out(emulator: "Emulator") -> Check:

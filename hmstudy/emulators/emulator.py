@@ -22,6 +22,8 @@ from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
 BLOCK = 16_384
+# Beside an unplaced step, what the other side would give lies this many standard deviations off.
+OTHER_SIDE_SDS = 2.5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,6 +44,8 @@ class Emulator:
     cells: Cells = field(default_factory=Cells)
     patches: "dict[int, Emulator]" = field(default_factory=dict)
     """By cell: emulators on the same scale, which answer there in this one's place."""
+    last_shortfall: float = 1.0
+    """By what factor the last wave's emulator's variance fell short on this wave's runs; at least 1."""
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -106,7 +110,12 @@ class Emulator:
         factor = self.widening(features, mean)
         noise = np.full(len(mean), self.posterior.nugget_variance)
         noise *= factor if self.noise_model is None else np.exp(np.minimum(self.noise_model.mean(cube), 100))
-        return np.array([mean, own * (factor * self.widening.doubt), np.clip(noise, *self.noise_limits)])
+        own *= factor * self.widening.doubt
+        for axis, unsure in enumerate(self.ridges.unsure(cube.T), self.space.dimension):
+            across = features[:, unsure]
+            across[axis] = np.where(across[axis] > 0, -1, 1)
+            own[unsure] += ((self.posterior.mean(across) - mean[unsure]) / OTHER_SIDE_SDS) ** 2
+        return np.array([mean, own, np.clip(noise, *self.noise_limits)])
 
     @cached_property
     def noise_limits(self) -> tuple[float, float]:
@@ -153,6 +162,7 @@ class Emulator:
             ],
             "output": self.output,
             "kind": self.kind,
+            "last_shortfall": self.last_shortfall,
             "notes": list(self.notes),
             "scale": None if self.scale.linear else asdict(self.scale),
             "nested": {},
@@ -180,6 +190,7 @@ class Emulator:
             space=Space(inputs),
             output=meta["output"],
             kind=meta["kind"],
+            last_shortfall=meta["last_shortfall"],
             notes=tuple(meta["notes"]),
             basis=Basis.from_factors(arrays["basis.factors"].astype(int)),
             scale=Scale(**(meta["scale"] or {})),

@@ -20,9 +20,11 @@ from hmstudy.workers import one_thread
 KINDS = ("adaptive", "regression", "gp")
 FEWEST_POINTS = 4
 MAX_POINTS = 12_000
+# Variances and their squares must not overflow.
+LARGEST_VALUE = 1e75
 
 
-class TooFewRunsError(InputError):
+class UnusableOutputError(InputError):
     """Other outputs may still be emulated."""
 
 
@@ -37,9 +39,13 @@ def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, A
 def fit(request: Request) -> Emulator:
     points = len(np.unique(request.cube, axis=0))
     if points < FEWEST_POINTS:
-        raise TooFewRunsError(f"{request.output} has values at {points} point(s); an emulator needs {FEWEST_POINTS}.")
+        raise UnusableOutputError(
+            f"{request.output} has values at {points} point(s); an emulator needs {FEWEST_POINTS}."
+        )
     if points > MAX_POINTS and request.kind != "regression":
         raise InputError(f"{request.output} has runs at {points:,} points, past a GP's limit of {MAX_POINTS:,}")
+    if (largest := np.abs(request.outputs).max()) > LARGEST_VALUE:
+        raise UnusableOutputError(f"{request.output} reaches {largest:.3g}, past the limit of {LARGEST_VALUE:g}.")
     if request.like is not None:
         emulator = refit(request.like, request)
     else:

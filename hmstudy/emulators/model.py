@@ -21,6 +21,7 @@ TERM_PRICE, SCALE_PRICE, BORDER_PRICE = 0.3, 4.0, 2.5
 SCORE_FREEDOM = 5.0
 # Errors this small against the target's sd cannot change NROY space.
 NEGLIGIBLE_ERROR, NEGLIGIBLE_SHARE = 0.4, 0.002
+CLEAR_MISS, FEWEST_EITHER_SIDE = 10.0, 20
 # Error bars are narrowed only on the word of many more runs than this.
 SCEPTICISM_RUNS = 30
 
@@ -93,15 +94,23 @@ class Model:
         more = max(more, (len(errors) * more + SCEPTICISM_RUNS / factors.mean()) / (len(errors) + SCEPTICISM_RUNS))
         return widening.times(more), factors * more
 
-    @cached_property
-    def log_widths(self) -> Array:
-        """Of the calibrated error bar at each run, in the user's units."""
-        return np.log(self._sds_in_users_units * np.sqrt(self.calibration[1]))
+    def log_widths(self, target: Target | None) -> Array:
+        """Of the calibrated error bar at each run, in the user's units.
 
-    @property
-    def calibrated_loss(self) -> float:
-        """As `loss`, but with the error bars that would be used. Dearer, so it only makes the last choice."""
-        return float(self.log_widths.sum()) + self._price
+        With a target, bars are measured towards it, and one far narrower than the distance to it earns no more. That
+        needs runs on both sides of it: otherwise it would reward the scale that extrapolates most boldly.
+        """
+        latent = self.posterior.training.values
+        outputs, fewest = self.scale.back(latent), max(FEWEST_EITHER_SIDE, len(latent) / 10)
+        if target is None or min(np.sum(outputs >= target.low), np.sum(outputs <= target.high)) < fewest:
+            return np.log(self._sds_in_users_units * np.sqrt(self.calibration[1]))
+        slopes = self.scale.chord(latent, np.clip(latent, *self.scale.ends(target)))
+        widths = slopes * self.errors[1] * np.sqrt(self.calibration[1])
+        return np.log(np.hypot(widths, target.distance(outputs) / CLEAR_MISS))
+
+    def calibrated_loss(self, target: Target | None) -> float:
+        """As `loss`, but with the error bars that would be used. Dearer, so it only makes the last choices."""
+        return float(self.log_widths(target).sum()) + self._price
 
     @property
     def complexity(self) -> float:

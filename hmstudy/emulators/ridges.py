@@ -8,6 +8,9 @@ import numpy as np
 from hmstudy.emulators.basis import Basis
 from hmstudy.problem import Array
 
+# Beyond this u, a step has all but levelled off.
+SLOPE = 1.5
+
 
 def ridge(u: Array, step: bool) -> Array:
     return np.tanh(u) if step else np.abs(u)
@@ -22,6 +25,8 @@ class Ridges:
     weights: Array = field(default_factory=lambda: np.empty((0, 1)))
     """A row for each ridge, a column for each term."""
     steps: Array = field(default_factory=lambda: np.empty(0, bool))
+    margins: Array = field(default_factory=lambda: np.empty(0))
+    """Within this much of u = 0, the runs do not tell which side of a step a point is on."""
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -49,6 +54,18 @@ class Ridges:
     def arguments(self, points: Array) -> Array:
         """u, with a row for each ridge."""
         return self.weights @ self.basis(points)
+
+    def with_margins(self, points: Array) -> "Ridges":
+        """A step is placed by the runs on its slope. With none there, it is as free as the runs beside it leave it."""
+        distances, parameters = np.sort(np.abs(self.arguments(points)), axis=1), np.count_nonzero(self.weights, axis=1)
+        nearest = distances[np.arange(len(self)), np.minimum(parameters, points.shape[1] - 1)]
+        return replace(self, margins=np.where(self.steps & (nearest > SLOPE), nearest, 0))
+
+    def unsure(self, points: Array) -> Array:
+        """Whether each point is within each ridge's margin, a row a ridge; no rows if none has one."""
+        if not self.margins.any():
+            return np.empty((0, points.shape[1]), bool)
+        return np.abs(self.arguments(points)) < self.margins[:, None]
 
     def extend(self, points: Array) -> Array:
         """The points' coordinates, then the ridges' values, a column for each point."""

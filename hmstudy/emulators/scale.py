@@ -36,6 +36,11 @@ class Scale:
         """dy/dt."""
         return np.ones_like(outputs) if self.linear else np.hypot(outputs - self.centre, self.width)
 
+    def chord(self, first: Array, second: Array) -> Array:
+        """The mean of dy/dt between two values of t."""
+        start, apart = self.back(first), np.abs(first - second) > 1e-6
+        return np.divide(start - self.back(second), first - second, out=self.slope(start), where=apart)
+
     def moments(self, mean: Array, variance: Any) -> tuple[Array, Array]:
         """The mean and variance of y, for normal t."""
         if self.linear:

@@ -1,6 +1,6 @@
 """Choose the adaptive emulator's form: the output's scale, the kernel's family, the terms and any ridges."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
@@ -28,7 +28,11 @@ NEIGHBOURS: dict[Family, tuple[Family, ...]] = {
     "matern32": ("matern52",),
 }
 
-by_loss, by_calibrated_loss = attrgetter("loss"), attrgetter("calibrated_loss")
+by_loss = attrgetter("loss")
+
+
+def best_of(models: Iterable[Model], target: Target | None) -> Model:
+    return min(models, key=lambda model: model.calibrated_loss(target))
 
 
 def _tune(runs: Training, form: Form) -> Model:
@@ -114,11 +118,14 @@ def explore(runs: Training, scales: Sequence[Scale], target: Target | None, carr
         models.append(model)
     # A kink or step can hide on the wrong scale, so the best on each scale is grown.
     leaders = [min((model for model in models if model.scale == scale), key=by_loss) for scale in scales]
-    starts = dict.fromkeys([*leaders, *sorted(models, key=by_loss)[:2], *carried])
-    finished = list(starts)
-    for start in sorted(starts, key=by_loss):
+    finished = list(dict.fromkeys([*leaders, *sorted(models, key=by_loss)[:2], *carried]))
+    for start in sorted(finished, key=by_loss):
         finished += _with_more_ridges(start, runs, target)
         if finished[-1].suffices(target):
             return finished[-1]
-    best = min(finished, key=by_calibrated_loss)
-    return min([best, *_with_other_families(best)], key=by_calibrated_loss)
+    best = best_of(finished, target)
+    if len(scales) > 1 and best.scale.centre == 0 and (best.ridges or not best.scale.linear):
+        # Between a log and the output's own scale. Ridges found on either are kept.
+        mild = Scale(0.0, float(np.quantile(np.abs(runs.values[runs.values != 0]), 0.6)))
+        best = best_of([best, retune(runs, best.form._replace(scale=mild))], target)
+    return best_of([best, *_with_other_families(best)], target)

@@ -34,7 +34,7 @@ def paper_evidence(history: History, runs: pd.DataFrame) -> Evidence:
     points = point.max() + 1
     if history.waves:
         earlier = history.waves[-1].runs
-        survivors = earlier[history.nroy.contains(earlier) & (earlier["status"] == "ok")]
+        survivors = earlier[history.nroy.contains(earlier) & (earlier["status"] != "failed")]
         wanted = round(LATER_HELD_SHARE * points) - len(survivors) // history.settings.repeats
     else:
         survivors, wanted = runs.head(0), round(FIRST_HELD_SHARE * points)

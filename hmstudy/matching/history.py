@@ -99,12 +99,12 @@ class History:
 
         In the paper each wave's cut is final. An adaptive emulator has seen all runs, so it judges every point anew.
         """
-        earlier = [] if self.settings.strategy == "adaptive" else self.waves
-        newest = self.emulators | emulators if self.settings.strategy == "adaptive" else emulators
-        stages = [(wave.number, wave.emulators, wave.rule) for wave in earlier] + [(self.next_wave, newest, rule)]
-        return self.nroy_of(
-            [Cut(self.problem.space, self.problem.targets_at(at), fits, by, own_scale=True) for at, fits, by in stages]
-        )
+        space, targets = self.problem.space, self.problem.targets_at
+        if self.settings.strategy == "adaptive":
+            newest = self.emulators | emulators
+            return self.nroy_of([Cut(space, targets(self.next_wave), newest, rule, True, last=self.emulators)])
+        stages = [*((wave.emulators, wave.rule) for wave in self.waves), (emulators, rule)]
+        return self.nroy_of([Cut(space, targets(number), *stage) for number, stage in enumerate(stages, 1)])
 
     def nroy_of(self, cuts: list[Cut]) -> NROY:
         simulator = self.problem.simulator

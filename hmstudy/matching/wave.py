@@ -10,7 +10,7 @@ from hmstudy.emulators.absurd import tamed
 from hmstudy.emulators.cells import Cells
 from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Diagnostics, leave_one_out, out_of_sample
 from hmstudy.emulators.emulator import Emulator
-from hmstudy.emulators.fitting import TooFewRunsError, fit, usable_runs
+from hmstudy.emulators.fitting import UnusableOutputError, fit, usable_runs
 from hmstudy.emulators.request import Request
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.design import design_wave, unused_rows
@@ -38,7 +38,7 @@ def _fit_and_check(request: Request) -> _Fitted | str:
     request = tamed(request)
     try:
         emulator = fit(request)
-    except TooFewRunsError as error:
+    except UnusableOutputError as error:
         return f"{error} It is left out of this wave."
     adaptive = request.kind == "adaptive"
     checked = request.previous if adaptive else emulator
@@ -85,9 +85,10 @@ def _describe(history: History, nroy: NROY, survey: Survey) -> tuple[Array, Arra
 
 def _notes_on_runs(history: History, runs: pd.DataFrame) -> list[str]:
     notes = []
-    if len(failed := runs[runs["status"] != "ok"]):
-        notes.append(f"{len(failed)} of {len(runs)} runs failed; the first said: {failed['failure'].iloc[0]}.")
-    if isinstance(history.problem.simulator, Database) and history.waves and len(unused_rows(history)) <= len(runs):
+    for status, what in (("failed", "failed"), ("partial", "lack some outputs, and their others are used")):
+        if len(some := runs[runs["status"] == status]):
+            notes.append(f"{len(some)} of {len(runs)} runs {what}; the first said: {some['failure'].iloc[0]}.")
+    if isinstance(history.problem.simulator, Database) and len(unused_rows(history)) <= len(runs):
         notes.append(f"This wave took the last {len(runs)} unused row(s) that the database had in NROY space.")
     return notes
 

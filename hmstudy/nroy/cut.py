@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hmstudy.emulators.emulator import Emulator
-from hmstudy.nroy.judge import ForeignJudge, Judge
+from hmstudy.nroy.judge import ForeignJudge, Judge, RetrialJudge
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Space, Target
 
@@ -17,6 +17,8 @@ def take_points(cube: Array, rows: Array) -> Array:
 
 
 class Cut:
+    """`own_scale` is as for `Judge`. Where `last` has the emulator that one follows, see `RetrialJudge`."""
+
     def __init__(
         self,
         space: Space,
@@ -24,15 +26,17 @@ class Cut:
         emulators: Mapping[str, Any],
         rule: Rule,
         own_scale: bool = False,
+        last: Mapping[str, Emulator] | None = None,
     ) -> None:
+        def judge(output: str, emulator: Any) -> Judge | ForeignJudge:
+            if type(emulator) is not Emulator or emulator.space != space:
+                return ForeignJudge(space, output, targets[output], emulator)
+            if last and last.get(output, emulator) is not emulator:
+                return RetrialJudge(targets[output], emulator, last[output])
+            return Judge(targets[output], emulator, own_scale)
+
         self.rule = rule
-        self.judges: dict[str, Judge | ForeignJudge] = {
-            output: Judge(target, emulator, own_scale)
-            if type(emulator) is Emulator and emulator.space == space
-            else ForeignJudge(space, output, target, emulator)
-            for output, target in targets.items()
-            if (emulator := emulators.get(output)) is not None
-        }
+        self.judges = {output: judge(output, emulators[output]) for output in targets if output in emulators}
         self._failure_rates = dict.fromkeys(self.judges, 1.0)
 
     def scores(self, cube: Array) -> Array:

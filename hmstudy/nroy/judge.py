@@ -58,6 +58,9 @@ class Judge:
         return scale.implausibility(self.target, mean, variance)
 
     def score(self, cube: Array) -> Array:
+        return self._plain(cube)
+
+    def _plain(self, cube: Array) -> Array:
         mean, own, noise = self.emulator.latent(cube)
         return self.of_latent(mean, own + noise)
 
@@ -83,7 +86,7 @@ class Judge:
         return sure, possible & ~sure
 
     def _plan(self, emulator: Emulator, points: Array, cutoff: float) -> list[Bound]:
-        """The cheapest of all selections of the bounds, tried on a few of the points. Verdicts are the same with any."""
+        """The cheapest selection of the bounds, as tried on a few of the points. Verdicts are the same with any."""
         pilot = np.ascontiguousarray(points[:, :: points.shape[1] // PILOT_POINTS])
         # Selection number s holds the bounds whose bits are set in s.
         brackets = np.broadcast_to(np.array([0, UNKNOWN, UNKNOWN])[:, None, None], (3, 1, pilot.shape[1]))
@@ -101,20 +104,51 @@ class Judge:
 
     def _passes(self, cutoff: float, emulator: Emulator, cube: Array) -> Array:
         if len(cube) <= FEW_POINTS:
-            return self.score(cube) < cutoff
+            return self._plain(cube) < cutoff
         points = emulator.features(cube)
         planned_cutoff, planned_points, plan = self._plans.get(emulator, (0.0, 0, []))
         if planned_cutoff != cutoff or len(cube) > 4 * planned_points:
             plan = self._plan(emulator, points, cutoff)
             self._plans[emulator] = cutoff, len(cube), plan
         verdicts, rows, bracket = np.zeros(len(cube), bool), np.arange(len(cube)), None
+        # No bound allows for the doubt beside a step.
+        beside_steps = np.flatnonzero(emulator.ridges.unsure(cube.T).any(axis=0))
         for bound in plan:
             bracket = bound(points) if bracket is None else tighter(bracket, bound(points))
             sure, still_open = self._settle(emulator, bracket, cutoff)
             verdicts[rows[sure]] = True
             left = np.flatnonzero(still_open)
-            if not len(left):
-                return verdicts
             rows, points, bracket = rows[left], points.take(left, axis=1), bracket.take(left, axis=1)
-        verdicts[rows] = self.score(points[: cube.shape[1]].T) < cutoff
+        verdicts[rows] = self._plain(points[: cube.shape[1]].T) < cutoff
+        if len(beside_steps):
+            verdicts[beside_steps] = self._plain(cube[beside_steps]) < cutoff
+        return verdicts
+
+
+class RetrialJudge(Judge):
+    """For an adaptive emulator that follows another. It overturns the last one's verdict only on evidence.
+
+    A point stays out if the last emulator's error bar, widened by as much as its check found it short, excludes the
+    target both around the old mean and around the new. A new bar that is merely wider lets nothing back in.
+    """
+
+    def __init__(self, target: Target, emulator: Emulator, last: Emulator) -> None:
+        super().__init__(target, emulator, own_scale=True)
+        self.last = Judge(target, last, own_scale=True)
+
+    def _standing(self, cube: Array) -> Array:
+        last = self.last.emulator
+        mean, own, noise = last.latent(cube)
+        variance = (own + noise) * self.emulator.last_shortfall
+        new_mean = last.scale.forward(self.emulator.mean(cube))
+        return np.minimum(self.last.of_latent(mean, variance), self.last.of_latent(new_mean, variance))
+
+    def score(self, cube: Array) -> Array:
+        return np.maximum(super().score(cube), self._standing(cube))
+
+    def passes(self, cube: Array, cutoff: float) -> Array:
+        verdicts = super().passes(cube, cutoff)
+        kept = np.flatnonzero(verdicts)
+        disputed = kept[~self.last.passes(cube[kept], cutoff)]
+        verdicts[disputed] = self._standing(cube[disputed]) < cutoff
         return verdicts

@@ -89,6 +89,23 @@ def test_an_absurd_value_is_left_out_and_named(kind, offset):
     )
 
 
+@pytest.mark.parametrize("fill", [-9999.0, 1e300])
+def test_a_fill_value_in_many_runs_is_left_out(fill):
+    runs = ensemble(lambda a, b, *_: np.where(a > 0.5, fill, a + b), 60)
+    with pytest.warns(UserWarning, match="far beyond"):
+        emulator = hm.fit_emulator(INPUTS, runs, "y")
+    np.testing.assert_allclose(emulator.predict(runs)[0], runs["a"] + runs["b"], atol=1e-6)
+
+
+def test_a_step_keeps_the_strip_in_which_no_run_has_placed_it():
+    runs = ensemble(lambda a, b, c, d: np.where(a > 0.1, 5 + b, c), 100)
+    below, above = runs["a"][runs["a"] < 0.1].max(), runs["a"][runs["a"] > 0.1].min()
+    strip = pd.DataFrame({"a": np.linspace(below, above, 300)[1:-1], "b": 0.0, "c": 0.0, "d": 0.0})
+    emulator = hm.fit_emulator(INPUTS, runs, "y")
+    for value in (0, 5):
+        assert hm.NROY(hm.Problem(INPUTS, {"y": hm.Target(value, sd=0.01)}), {"y": emulator}).contains(strip).all()
+
+
 def test_twins_in_a_factorial_design_do_not_hide_the_errors():
     half = ensemble(lambda a, b, c, d: np.sin(6 * a) * np.cos(5 * b) + c, 30)
     runs = pd.concat([half.assign(d=-1.0), half.assign(d=1.0)])

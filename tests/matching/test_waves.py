@@ -74,6 +74,12 @@ def test_adaptive_overturns_an_earlier_verdict_on_evidence():
     assert study.nroy.contains(hill)[0]
 
 
+def test_a_matchs_verdicts_are_those_of_its_implausibility():
+    history = match("jump", 2)
+    cube = history.problem.space.uniform(30_000, np.random.default_rng(0))
+    np.testing.assert_array_equal(history.nroy.keeps(cube), history.nroy.score(cube) < 3)
+
+
 def test_a_regression_that_levels_off_blames_its_emulators():
     assert match("ishigami", 3, "regression").waves[-1].status == "emulator-limited"
 
