@@ -70,7 +70,7 @@ def propose(
 
 def add(
     study: StudyFile,
-    runs: Annotated[Path, Argument(metavar="RUNS.csv", help="Inputs and outputs: text, Parquet or xlsx.")],
+    runs: Annotated[Path, Argument(metavar="RUNS.csv", help="Inputs and outputs as a table; - for a pipe.")],
     out: Out = None,
     write_report: Annotated[bool, Option("--report/--no-report", help="Write DIR/report.html.")] = True,
 ) -> None:

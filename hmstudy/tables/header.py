@@ -25,8 +25,9 @@ class Header:
 
 
 def tidy(name: str) -> str:
-    """A header cell as it was meant: without the apostrophe that our own CSV files put before a formula sign."""
-    return re.sub(r"^'(?=[=+\-@])", "", normalize("NFC", name).strip())
+    """A header cell as it looks, without single quotes or the apostrophe that we write before a formula sign."""
+    visible = " ".join(normalize("NFC", name).replace("\ufeff", "").split())
+    return re.sub(r"^'(?=[=+\-@])|^'(.+)'$", r"\1", visible)
 
 
 def csv_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -90,7 +91,7 @@ def locate(cells: Sequence[str], required: Sequence[str], optional: Sequence[str
 def _missing_message(missing: list[str], cells: list[str], taken: set[str]) -> str:
     close = get_close_matches(missing[0], [cell for cell in cells if cell not in taken], n=1)
     hint = f" (is {close[0]!r} meant to be {missing[0]!r}?)" if close else ""
-    return f"no column {_listed(missing)}{hint}; the likeliest header row has {_listed(cells)}"
+    return f"no column {_listed(missing)}{hint}; the columns found are {_listed(cells)}"
 
 
 def _listed(names: list[str]) -> str:

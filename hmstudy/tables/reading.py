@@ -1,9 +1,12 @@
 """One reader for text, Parquet and spreadsheets. A file's first bytes show its kind, whatever its extension."""
 
 import csv
+import sys
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 import pandas as pd
@@ -51,22 +54,38 @@ def stream_table(
     switches: Collection[str] = (),
     others: Collection[str] | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """Blocks of rows, indexed by their row numbers in the file.
+    """Blocks of rows, indexed by their row numbers in the file. The path `-` is standard input.
 
     Named columns come as floats, spelled as asked; `switches` may hold words such as on and off.
     Of the remaining columns, `others` (by default, all) come too, as they are.
     """
-    empty = True
+    names, empty = [names] if isinstance(names, str) else names, True
     try:
-        for block in _blocks(Path(path), names, optional, others):
-            positions = locate(block.names, names, optional)
-            if len(block.rows):
-                empty = False
-                yield _frame(block, positions, switches, others)
+        with _on_disk(Path(path)) as file:
+            for block in _blocks(file, names, optional, others):
+                positions = locate(block.names, names, optional)
+                if len(block.rows):
+                    empty = False
+                    yield _frame(block, positions, switches, others)
         if empty:
             raise InputError("there are no rows under the header")
     except (InputError, pa.ArrowException, CalamineError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _on_disk(path: Path) -> Iterator[Path]:
+    """A pipe can be read only once, and Parquet is read from its end."""
+    piped = str(path) == "-"
+    if not (piped or path.is_fifo()):
+        yield path
+        return
+    with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe, NamedTemporaryFile() as copy:
+        while block := pipe.read(1 << 20):
+            copy.write(block)
+            copy.flush()
+            _check_size(Path(copy.name), MAX_BYTES)
+        yield Path(copy.name)
 
 
 def _frame(

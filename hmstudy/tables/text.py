@@ -43,10 +43,13 @@ def text_blocks(lines: Iterable[str], names: Sequence[str]) -> Iterator[Block]:
     filled = [at for at, text in enumerate(head) if _is_filled(text)]
     if not filled:
         raise InputError("the file is empty")
+    if "\0" in head[filled[0]]:
+        raise InputError("this is not text, Parquet or xlsx. If it is compressed, unpack it first")
     header = find_header([head[at] for at in filled], names)
     yield Block(header.cells, [], np.empty(0, int))
 
     title, done = head[filled[header.index]], filled[header.index] + 1
+    done += header.separator == " " and _heads_row_names("".join(head[done : done + 1]), title)
     body = chain(head[done:], lines)
     while texts := _next_lines(body, BLOCK_CELLS // len(header.cells)):
         is_data = [_is_data(text, title, header) for text in texts]
@@ -71,11 +74,16 @@ def _is_filled(text: str) -> bool:
     return bool(text.replace('""', "").strip(BLANK)) and not DECORATION.match(text)
 
 
+def _heads_row_names(text: str, title: str) -> bool:
+    """pandas prints the heading of the row names on a line of its own, left of all the others."""
+    return text.strip().isidentifier() and len(text.rstrip()) < len(title) - len(title.lstrip(" "))
+
+
 def _is_data(text: str, title: str, header: Header) -> bool:
     if text[0] == "#":  # a comment, unless it is a row that starts with "#1" or "#N/A"
         return text[1:2].isalnum() and text != title and len(split(text, header.separator)) == len(header.cells)
     # Files joined end to end repeat their header. The test for a digit is only there for speed.
-    return text != title and (text[-2:-1].isdigit() or _is_filled(text))
+    return text.lstrip("\ufeff") != title and (text[-2:-1].isdigit() or _is_filled(text))
 
 
 def _refuse_totals(block: _Lines, header: Header) -> None:

@@ -1,4 +1,6 @@
+import gzip
 import io
+import os
 
 import numpy as np
 import pandas as pd
@@ -30,6 +32,7 @@ SAME = {
     "spaces": SPACED,
     "aligned": FRAME.to_string(index=False),
     "aligned with row names": FRAME.to_string(),
+    "aligned with headed row names": FRAME.rename_axis("id").to_string(),
     "aligned with a blank cell": FRAME.to_string(index=False, na_rep=""),
     "aligned with spaces in text": FRAME.assign(note=["ran well", "no", "a b c"]).to_string(index=False),
     "aligned by tabs": "a\t\tk\ty\n0.5\t1e-05\t1234.5\n-0.25\t0.002\tNA\n1\t\t0.125\t-3.5\n",
@@ -52,6 +55,9 @@ SAME = {
     "inch mark": CLEAN.replace("\n", ",x\n").replace("NA,x", 'NA,5" pipe'),
     "typographic minus": CLEAN.replace("-0.25", "−0.25"),
     "files joined": CLEAN.replace("1,0.125", "a,k,y\n1,0.125"),
+    "files joined, each with its byte-order mark": "\ufeff" + CLEAN.replace("1,0.125", "\ufeffa,k,y\n1,0.125"),
+    "UTF-16 with no byte-order mark": CLEAN.encode("utf-16-le"),
+    "names in single quotes": CLEAN.replace("a,k,y", "'a','k','y'"),
     "Markdown": "```\n|a|k|y|\n|---|---|---|\n|0.5|1e-5|1234.5|\n|-0.25|0.002||\n|1|0.125|-3.5|\n```\n",
 }
 
@@ -89,7 +95,8 @@ def test_the_same_runs_saved_another_way_read_the_same(saved, form):
         ("", "empty"),
         (b"PAR1 cut short", "runs.dat: "),
         (b"PK\x03\x04 cut short", "runs.dat: "),
-        (bytes(range(256)), "no column 'a'"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "not text.*compressed"),
+        (bytes(range(1, 256)), "no column 'a'"),
     ],
 )
 def test_what_cannot_be_read_one_way_is_refused_by_its_cause(saved, content, message):
@@ -104,6 +111,19 @@ def test_names_may_hold_spaces_and_symbols(saved, encoding, separator):
     assert read_table(saved(content), ["température", "p (µatm)"]).to_dict("records") == [
         {"p (µatm)": 1, "température": 2}
     ]
+
+
+def test_spaces_in_a_name_count_as_they_look(saved):
+    assert list(read_table(saved("sea\xa0 level,b\n1,2\n"), "sea level")["sea level"]) == [1]
+
+
+@pytest.mark.parametrize("content", [CLEAN.encode(), FRAME.to_parquet()], ids=["text", "Parquet"])
+def test_a_pipe_is_read_as_a_file_is(content):
+    reader, writer = os.pipe()
+    os.write(writer, content)
+    os.close(writer)
+    np.testing.assert_array_equal(read_table(f"/dev/fd/{reader}", NAMES), VALUES)
+    os.close(reader)
 
 
 def test_names_that_differ_in_case_alone_keep_their_own_columns(saved):
