@@ -1,6 +1,7 @@
 """The keys of a study file."""
 
 import math
+import re
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -9,6 +10,7 @@ from hmstudy.matching.settings import Design, Lengths
 from hmstudy.problem import MAX_RUNS, Input, Target
 from hmstudy.study.keys import Caseless, Count, Keys, Number, PathText, Several, Whole
 from hmstudy.study.redraw_keys import Redraw
+from hmstudy.tables.numbers import NUMBER
 
 MAX_WAVES = 100
 MAX_REPLICATES = 100_000
@@ -38,7 +40,7 @@ class InputKeys(Keys):
             return {"low": 0, "high": 1, "integer": True}
         if isinstance(typed, list) and len(typed) == 2:
             return {"low": typed[0], "high": typed[1]}
-        if isinstance(typed, int | float):
+        if re.fullmatch(NUMBER, str(typed).strip().lower()):
             return {"low": typed, "high": typed}
         if not isinstance(typed, dict):
             raise ValueError(f'must be {{ low = ..., high = ... }}, [low, high], "switch" or a number, not {typed!r}')

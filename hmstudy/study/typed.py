@@ -18,6 +18,7 @@ OUTSIDE_QUOTES = (
     (VALUE_START + r"(\d+(?:\.\d+)?)[dD](?=[-+]?\d)", r"\1\2e"),
     (r"(?i)(?<==)\s*[-+]?(true|false|inf(inity)?)\b", lambda word: word[0].lower().removesuffix("inity")),
     (r"(^\s*|[{,]\s*)(?![A-Za-z0-9_.-]+\s*=)([^\s=\[{,][^={,]*?)(\s*=)", r'\1"\2"\3'),  # a name with spaces or accents
+    (r";\s*$", " "),
     (BARE_WORD, r"\1'\2'"),
 )
 HINTS = (
@@ -29,7 +30,7 @@ HINTS = (
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    typed = text.splitlines()
+    typed = text.split("\n")
     lines = list(typed)
     while True:
         try:

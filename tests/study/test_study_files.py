@@ -52,11 +52,18 @@ def test_a_file_gives_the_problem_that_python_would(load):
     assert problem.targets == {"y": hm.Target(15, 0.1, 0.2), "w": hm.Target.between(35, math.inf, from_wave=2)}
 
 
+def test_a_fixed_input_may_be_a_number_in_quotes(load):
+    study = load(CLEAN.replace("{ low = -1, high = 0.5 }", '"9.81"'))
+    assert study.problems["example"].inputs["a"] == hm.Input(9.81, 9.81)
+
+
 TYPED = {
     "byte-order mark": "\ufeff" + CLEAN,
     "UTF-16": CLEAN.encode("utf-16"),
     "Windows-1252": ("# 5 °C, café\n" + CLEAN).encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
+    "semicolons": CLEAN.replace("\n", ";\n"),
+    "a line separator in a comment": "# pasted\u2028text\n" + CLEAN,
     "key case": CLEAN.replace("[inputs]", "[Inputs]").replace("low", "LOW").replace('"log"', '"Log"'),
     "hyphens and spaces": CLEAN.replace("discrepancy_sd", "discrepancy-sd").replace("from_wave", "from wave"),
     "smart quotes": CLEAN.replace('"example"', "“example”").replace('"log"', "‘log’"),
