@@ -12,15 +12,17 @@ from typing import Any
 
 import pandas as pd
 
+from hmstudy.analysis.waves import FINDINGS, wave_rows
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import InputError
 from hmstudy.matching.design import design_wave
-from hmstudy.matching.history import History, Wave, match_seed
+from hmstudy.matching.history import History, match_seed
 from hmstudy.matching.settings import Settings
 from hmstudy.matching.wave import analyse_wave
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Problem, require_count
 from hmstudy.simulators.added import new_runs
+from hmstudy.simulators.database import Database
 from hmstudy.simulators.ensemble import Source
 from hmstudy.simulators.running import default_runs, simulate
 from hmstudy.store import lock
@@ -80,8 +82,7 @@ class HistoryMatch:
 
     @property
     def waves(self) -> pd.DataFrame:
-        columns = ["wave", "runs", "failed", "nroy", "nroy_low", "nroy_high", "rule", "status", "message", "notes"]
-        return pd.DataFrame([_summary(wave) for wave in self.history.waves], columns=columns)
+        return wave_rows(self.history)[FINDINGS]
 
     @property
     def diagnostics(self) -> pd.DataFrame:
@@ -103,7 +104,9 @@ class HistoryMatch:
         """The next wave's design: `run` and the inputs. It changes nothing, so asking again gives the same."""
         design = design_wave(self.history, default_runs(self.problem) if runs is None else runs, workers)
         if design.empty:
-            _warn([f"There is nothing left to run. {self.message}"])
+            used_up = isinstance(self.problem.simulator, Database) and self.status != "empty"
+            cause = "The database has no unused row in NROY space." if used_up else self.message
+            _warn([f"There is nothing left to run. {cause}"])
         return design
 
     def add(self, runs: Source, *, workers: Workers = IN_PROCESS) -> "HistoryMatch":
@@ -130,7 +133,7 @@ class HistoryMatch:
             designed, known = perf_counter(), self.runs
             rest = self._design[~self._design["run"].isin(known["run"])]
             seed = self.history.seed.child("simulate", self.history.next_wave)
-            for runs in simulate(self.problem, rest, seed, workers, proven=(known["status"] == "ok").any()):
+            for runs in simulate(self.problem, rest, seed, workers, proven=(known["status"] != "failed").any()):
                 self._finished.append(runs)
             self._finished = [pd.concat(self._finished).sort_values("run")]
             seconds = {"design": designed - started, "simulate": perf_counter() - designed}
@@ -228,12 +231,6 @@ def history_match(
                 "Its run() carries on."
             )
         raise
-
-
-def _summary(wave: Wave) -> tuple[object, ...]:
-    counts = wave.number, len(wave.runs), int((wave.runs["status"] != "ok").sum())
-    sizes = wave.volume.value, wave.volume.low, wave.volume.high
-    return *counts, *sizes, str(wave.rule), wave.status, wave.message, "\n".join(wave.notes)
 
 
 def _warn(notes: Iterable[str]) -> None:

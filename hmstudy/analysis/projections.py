@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from hmstudy.analysis.descent import Descent
-from hmstudy.analysis.subject import Subject, pick
+from hmstudy.analysis.subject import Subject, pick_each
 from hmstudy.problem import Array, Input, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
@@ -51,7 +51,7 @@ def projections(
     require_count("steps", steps, 0)
     subject, stream = Subject.of(source, wave), Seed.of(seed)
     space, sample = subject.space, subject.some_points(stream)
-    names = space.names if names is None else [pick(space.names, name, "input") for name in names]
+    names = pick_each(space.names, names, "input")
     axes = {name: space.names.index(name) for name in names}
     # Fewer for a small sample, whose gaps would read as holes in the space.
     bins = int(np.clip((len(sample) / 4) ** 0.5, 4, BINS)) if len(sample) else BINS

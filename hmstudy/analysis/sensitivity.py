@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import stdtrit
 from scipy.stats import qmc, sobol_indices
 
-from hmstudy.analysis.subject import Subject, pick
+from hmstudy.analysis.subject import Subject, pick, pick_each
 from hmstudy.nroy.volume import TAIL
 from hmstudy.problem import Array, Input, Space, require_count
 from hmstudy.seeds import Seed
@@ -145,7 +145,7 @@ def main_effects(
     _, surfaces = _surfaces(subject, output, stream)
     (others,) = _sobol_points(space, 1, round(math.log2(points)), stream)
     tables = []
-    for name in space.names if names is None else [pick(space.names, name, "input") for name in names]:
+    for name in pick_each(space.names, names, "input"):
         values = np.unique(space.free[name].from_cube(np.linspace(-1, 1, 17)))
         grid = np.repeat(space.free[name].to_cube(values.astype(float)), len(others))
         cube = _with_axis(np.tile(others, (len(values), 1)), space.names.index(name), grid)

@@ -1,6 +1,6 @@
 """What an analysis is of: a match, an NROY space or a lone emulator, seen in one way."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -38,6 +38,13 @@ def pick(names: list[str], name: str | None, what: str = "output") -> str:
         mistake = f"say which {what}" if name is None else f"no {what} {name!r}"
         raise InputError(f"{mistake}; there are {', '.join(map(repr, names[:40])) or 'none'}")
     return str(found)
+
+
+def pick_each(names: list[str], wanted: Iterable[str] | None, what: str = "output") -> list[str]:
+    """All of them, unless some are `wanted`. One name serves for a list of one."""
+    if wanted is None:
+        return names
+    return [pick(names, name, what) for name in ([wanted] if isinstance(wanted, str) else wanted)]
 
 
 class Prediction(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmstudy.analysis.subject import Subject, pick
+from hmstudy.analysis.subject import Subject, pick_each
 from hmstudy.errors import InputError
 from hmstudy.problem import Array, Input, Space, require_count
 from hmstudy.seeds import Seed
@@ -45,8 +45,7 @@ def uncertainty(
     cube = space.to_cube(points)
     # The paper's later emulators know nothing of the space that earlier waves ruled out.
     trusted = np.ones(len(cube), bool) if over is None or emulators == subject.broad else subject.region.keeps(cube)
-    wanted = [outputs] if isinstance(outputs, str) else emulators if outputs is None else outputs
-    draws = {pick(list(emulators), name): np.empty(len(cube)) for name in wanted}
+    draws = {name: np.empty(len(cube)) for name in pick_each(list(emulators), outputs)}
     for name, values in draws.items():
         for rows, emulator in ((trusted, emulators[name]), (~trusted, subject.broad[name])):
             if rows.any():
@@ -59,7 +58,7 @@ def _draw_inputs(space: Space, distributions: Mapping[Any, Any], count: int, rng
         raise InputError("give the distributions by input name, such as {'a': scipy.stats.norm(0, 0.1)}")
     points = space.from_cube(space.uniform(count, rng))
     for key, distribution in distributions.items():
-        names = [pick(space.names, name, "varying input") for name in (key if isinstance(key, tuple) else [key])]
+        names = pick_each(space.names, key if isinstance(key, tuple) else [key], "varying input")
         values = np.reshape(_draw(key, distribution, count, rng), (count, -1))
         if values.shape[1] != len(names):
             raise InputError(f"the distribution of {key!r} has {values.shape[1]} dimensions, not {len(names)}")

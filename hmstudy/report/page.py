@@ -20,9 +20,9 @@ from hmstudy.report.sections.findings import state_of
 from hmstudy.report.sections.study import wave_table
 from hmstudy.store.folder import Folder
 from hmstudy.store.results import Results, load
+from hmstudy.store.writing import REPORT
 from hmstudy.workers import one_thread
 
-REPORT = "report.html"
 COMPARISON = "comparison.html"
 
 
@@ -30,7 +30,8 @@ COMPARISON = "comparison.html"
 def write_report(source: Any, path: str | PathLike[str] | None = None) -> Path | str:
     """Write the report of a match, of results or their folder, or of a list of those to compare. Says where it is.
 
-    It goes by default into the (first) results folder, as report.html or comparison.html.
+    It goes by default into the (first) results folder, as report.html or comparison.html. `path` is another file
+    or an existing folder.
     """
     sources = list(source) if isinstance(source, list | tuple) else [source]
     sources = [load(each) if isinstance(each, str | PathLike) else each for each in sources]
@@ -42,7 +43,9 @@ def write_report(source: Any, path: str | PathLike[str] | None = None) -> Path |
         page, folder, name = contents.of_results(sources[0]), sources[0].folder, REPORT
     else:
         page, folder, name = contents.of_history(history_of(sources[0])), Folder("."), REPORT
-    if path is not None:
+    if path is not None and Path(path).is_dir():
+        folder = Folder(path)
+    elif path is not None:
         parent, _, name = str(path).rpartition("/") if "://" in str(path) else (Path(path).parent, "", Path(path).name)
         folder = Folder(parent)
         folder.create()

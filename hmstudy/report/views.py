@@ -11,9 +11,10 @@ from hmstudy.analysis.composition import composition as find_composition
 from hmstudy.analysis.projections import projections
 from hmstudy.analysis.ranges import most_constrained, nroy_ranges
 from hmstudy.analysis.redraws import draws_of
-from hmstudy.analysis.subject import Subject, history_of, pick
+from hmstudy.analysis.subject import Subject, history_of, pick, pick_each
 from hmstudy.analysis.truth import perfect_rows
 from hmstudy.analysis.uncertainty import uncertainty as draw_outputs
+from hmstudy.analysis.waves import wave_rows
 from hmstudy.errors import InputError
 from hmstudy.problem import Input, Problem, Target, numeric_columns
 from hmstudy.report.charts import emulators, outputs, progress, space
@@ -38,12 +39,7 @@ def waves_of(source: Any) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame) or hasattr(source, "arms"):
         return comparison.waves_with_endings(source)
     history = history_of(source)
-    table = pd.DataFrame(
-        {"wave": wave.number, "nroy": wave.volume.value, "nroy_low": wave.volume.low, "nroy_high": wave.volume.high}
-        | {"runs": len(wave.runs), "failed": (wave.runs["status"] != "ok").sum(), "kind": wave.kind}
-        | {"status": wave.status, "seconds": sum(wave.seconds.values())}
-        for wave in history.waves
-    )
+    table = wave_rows(history)
     labels = {"problem": "match", "condition": "", "branch": history.settings.strategy, "replicate": 1}
     return table.assign(**labels, total_runs=table["runs"].cumsum(), truth_kept=float("nan"), perfect=float("nan"))
 
@@ -110,7 +106,7 @@ def true_space(match: Any) -> Spec:
 def pairs(source: Any, wave: int | None = None, names: Sequence[str] | None = None, **options: Any) -> Spec:
     """NROY density and least implausibility for pairs of inputs: `names`, or the six most constrained."""
     subject = Subject.with_targets(source, wave)
-    found = projections(subject, None, names or most_constrained(subject, MATRIX_INPUTS), **options)
+    found = projections(subject, None, _names(subject, names, MATRIX_INPUTS), **options)
     return space.lattice(found, subject.space, subject.rule.cutoff, colour_of(source))
 
 
@@ -133,7 +129,7 @@ def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
 
 
 def _names(subject: Subject, names: Sequence[str] | None, most: int) -> list[str]:
-    return [pick(subject.space.names, name, "input") for name in names or most_constrained(subject, most)]
+    return pick_each(subject.space.names, most_constrained(subject, most) if names is None else names, "input")
 
 
 def _distinct_colours(sources: Mapping[Any, Any]) -> list[str]:
@@ -146,7 +142,7 @@ def runs(match: Any, names: Sequence[str] | None = None) -> Spec:
     """Every run's outputs against their targets, wave by wave: those in `names`, or the first nine."""
     history = history_of(match)
     problem, cutoff = history.problem, history.waves[-1].rule.cutoff
-    shown = [pick(problem.outputs, name) for name in names or problem.outputs[:PANELS]]
+    shown = pick_each(problem.outputs, problem.outputs[:PANELS] if names is None else names)
     return outputs.runs(history.runs, shown, problem.targets, cutoff, colour_of(history))
 
 

@@ -48,7 +48,7 @@ def _notes_on_inputs(problem: Problem, runs: pd.DataFrame, known: pd.DataFrame) 
             f"{outside:,} run(s) lie outside the ranges, at most by {100 * beyond[worst].max():.3g}% of {worst}'s. "
             "They train the emulators; NROY space stays inside the ranges."
         )
-    finished = pd.MultiIndex.from_frame(known.loc[known["status"] == "ok", names].astype(float))
+    finished = pd.MultiIndex.from_frame(known.loc[known["status"] != "failed", names].astype(float))
     if again := pd.MultiIndex.from_frame(runs[names].astype(float)).isin(finished).sum():
         notes.append(
             f"{again:,} run(s) have the inputs of earlier ones, and count as replicates. "

@@ -1,7 +1,6 @@
 """A program as the simulator: an argument list with no shell, run in a folder of its own for each run."""
 
 import json
-import math
 import os
 import re
 import shutil
@@ -12,7 +11,6 @@ from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
 from hashlib import sha256
 from itertools import count
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 
@@ -21,10 +19,10 @@ import pandas as pd
 
 from hmstudy.errors import HmstudyError, InputError
 from hmstudy.problem import require_count
-from hmstudy.simulators.outcomes import Outcomes, Request, Simulator
+from hmstudy.simulators.bundle import Bundle
+from hmstudy.simulators.outcomes import Outcomes, Request, Simulator, require_positive
 from hmstudy.simulators.printed import read_outputs
 from hmstudy.simulators.process import run_process
-from hmstudy.simulators.shipping import Bundle
 from hmstudy.tables import write_csv
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -57,13 +55,14 @@ class Command(Simulator):
         if isinstance(self.arguments, str) or not self.arguments:
             raise InputError('a command is a list of arguments, run with no shell, such as ["./model", "--a", "{a}"]')
         require_count("retries", self.retries, 0)
-        for key, value in (("cpus", self.cpus), ("timeout", 1 if self.timeout is None else self.timeout)):
-            if not isinstance(value, Real) or not 0 < value < math.inf:
-                raise InputError(f"{key} must be a number above 0, not {value!r}")
+        require_positive("cpus", self.cpus)
+        if self.timeout is not None:
+            require_positive("timeout", self.timeout)
         for name in (self.input_file, self.output_file or ""):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise InputError(f"{name!r} must be a path inside the run's own folder, or runs would share it")
         object.__setattr__(self, "arguments", tuple(map(str, self.arguments)))
+        object.__setattr__(self, "files", [self.files] if isinstance(self.files, str | PathLike) else self.files)
         object.__setattr__(self, "base", Path(self.base).absolute())
         object.__setattr__(self, "bundle", Bundle.of(self.base, self._files_to_send()))
         self._require_program()

@@ -31,10 +31,10 @@ def read_ensemble(
     spelled = {name: name for name in (*problem.inputs, *problem.outputs)} | dict(columns or {})
     required = [spelled[name] for name in (*problem.space.names, *needed)]
     optional = [label for label in spelled.values() if label not in required]
-    source = pd.DataFrame(source) if isinstance(source, Mapping) else source
+    source = pd.DataFrame(source) if isinstance(source, Mapping | list) else source
     if isinstance(source, pd.DataFrame):
         table, where = _from_frame(source, required, optional, max_rows), ""
-        ids = source.get("run")
+        ids = source.loc[:, ~source.columns.duplicated()].get("run")
     elif isinstance(source, str | PathLike):
         switches = [spelled[name] for name, limits in problem.inputs.items() if limits == Input.switch()]
         table = read_table(source, required, optional, switches=switches, others=["run"], max_rows=max_rows)
@@ -60,10 +60,19 @@ def read_ensemble(
 def _from_frame(source: pd.DataFrame, required: list[str], optional: list[str], max_rows: int) -> pd.DataFrame:
     if not 0 < len(source) <= max_rows:
         raise InputError(f"the table has {len(source):,} rows; the limit is 1 to {max_rows:,}")
+    source = source.iloc[:, ~_echoes(source)]
     positions = locate([tidy(str(label)) for label in source.columns], required, optional)
     named = source.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
     floats = numeric_columns(named, list(positions))
     return pd.DataFrame(dict(zip(positions, floats, strict=True)), index=pd.RangeIndex(1, len(source) + 1))
+
+
+def _echoes(table: pd.DataFrame) -> Array:
+    """Which columns repeat an earlier one, as when a design is joined to results that hold its inputs too."""
+    echoes = table.columns.duplicated()
+    for at in np.flatnonzero(echoes).tolist():
+        echoes[at] = table.iloc[:, at].equals(table[table.columns[at]].iloc[:, 0])
+    return echoes
 
 
 def excess(limits: Input, values: Array) -> Array:

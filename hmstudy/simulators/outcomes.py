@@ -1,12 +1,15 @@
 """What a simulator hands back, and the table of runs made from it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
+from hmstudy.errors import InputError
 from hmstudy.problem import Array
 
 NAMES_SHOWN = 5
@@ -73,8 +76,13 @@ class Simulator(ABC):
         """Changes when the simulator does, as far as can be seen."""
 
 
+def require_positive(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a number above 0, not {value!r}")
+
+
 def runs_table(design: pd.DataFrame, outputs: Sequence[str], values: Array, errors: Sequence[str] = ()) -> pd.DataFrame:
-    """A run has failed when it has no finite output. One that lacks some keeps the others, and `failure` says so."""
+    """A run has `failed` when it has no finite output. One that lacks only some is `partial`, and keeps the others."""
     finite = np.isfinite(values)
     failures = list(errors) or [""] * len(design)
     for row in np.flatnonzero(~finite.all(axis=1)):
@@ -83,4 +91,5 @@ def runs_table(design: pd.DataFrame, outputs: Sequence[str], values: Array, erro
         failures[row] = failures[row] or f"no finite value: {', '.join(lacking[:NAMES_SHOWN])}{more}"
     columns = {name: column.to_numpy() for name, column in design.items()}
     columns |= dict(zip(outputs, np.where(finite, values, np.nan).T, strict=True))
-    return pd.DataFrame(columns | {"status": np.where(finite.any(axis=1), "ok", "failed"), "failure": failures})
+    status = np.select([finite.all(axis=1), finite.any(axis=1)], ["ok", "partial"], "failed")
+    return pd.DataFrame(columns | {"status": status, "failure": failures})

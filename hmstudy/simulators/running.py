@@ -34,7 +34,7 @@ def simulate(
     held: list[pd.DataFrame] = []
     for runs in _tables(problem, design, seed, workers):
         held.append(runs)
-        proven = proven or bool((runs["status"] == "ok").any())
+        proven = proven or bool((runs["status"] != "failed").any())
         if proven:
             yield from held
             held.clear()

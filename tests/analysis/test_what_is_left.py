@@ -41,7 +41,9 @@ def test_density_is_the_share_of_the_hidden_space_that_is_left():
 
 
 def test_least_implausibility_finds_a_thin_sheet_in_every_cell_that_it_crosses():
-    view = projections(exact_nroy(unit("abcd"), y=(lambda p: p.a + p.b + p.c * p.d, hm.Target(1.9, 0.003))), names="ab")
+    view = projections(
+        exact_nroy(unit("abcd"), y=(lambda p: p.a + p.b + p.c * p.d, hm.Target(1.9, 0.003))), names=["a", "b"]
+    )
     highest = np.add.outer(view.edges["a"][1:], view.edges["b"][1:]) + 1
     exact = np.maximum(1.9 - highest, 0) / 0.003
     np.testing.assert_allclose(view.least["a", "b"], exact, atol=1)

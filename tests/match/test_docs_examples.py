@@ -42,7 +42,9 @@ def test_tutorial(tmp_path):
         if language == "python":
             exec(text, {})
         elif language == "sh":
-            subprocess.run(["sh", "-ec", text], check=True, timeout=300)
+            # The command runs on Ray, and must give what the function gives without it.
+            script = text.replace("run study.toml", "run study.toml --cpus 0")
+            subprocess.run(["sh", "-ec", script], check=True, timeout=300)
         else:
             assert any(text in study.read_text() for study in tmp_path.rglob("study.toml"))
 

@@ -98,6 +98,7 @@ def test_any_ensemble_serves(match):
         (lambda runs: runs.assign(a=runs["a"].mask(runs.index == 2)), "column 'a', row 3: nan cannot be an input"),
         (lambda runs: runs.drop(columns="y"), "no column 'y'"),
         (lambda runs: runs.assign(y="high"), "column 'y', row 1: 'high' is not a number"),
+        (lambda runs: pd.concat([runs, -runs["a"]], axis=1), "2 columns match 'a'"),
         (lambda runs: runs.head(0), "0 rows"),
         (lambda runs: runs.iloc[np.zeros(200_001, int)], "limit is 1 to 200,000"),
     ],
@@ -106,6 +107,22 @@ def test_a_table_that_cannot_be_right_changes_nothing(match, change, message):
     with pytest.raises(hm.InputError, match=message):
         match.add(change(finish(POINTS[:10])))
     assert len(match.runs) == 20
+
+
+@pytest.mark.parametrize(
+    "join",
+    [lambda design: pd.concat([design, finish(design)], axis=1), lambda design: finish(design).to_dict("records")],
+)
+def test_outputs_may_be_joined_to_a_design_in_any_usual_way(match, join):
+    design = match.propose(8)
+    added = match.add(join(design)).runs.tail(8).reset_index(drop=True)
+    assert added[[*design, "y"]].equals(finish(design))
+
+
+def test_a_used_up_database_is_named_as_the_reason_to_stop():
+    problem = hm.Problem(PROBLEM.inputs, PROBLEM.targets, hm.Database(finish(POINTS[:40])))
+    with pytest.warns(hm.MatchWarning, match="database has no unused row"):
+        assert len(hm.history_match(problem, 2, 40, seed=1).waves) == 1
 
 
 def test_a_wave_can_be_taken_back(match):
@@ -168,8 +185,8 @@ def test_the_commands_carry_a_match_from_one_call_to_the_next(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     (tmp_path / "far.toml").write_text("runs_per_wave = 20\n" + STUDY)
 
-    def hmstudy(*arguments, status=0):
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    def hmstudy(*arguments, status=0, stdin=None):
+        result = CliRunner().invoke(app, arguments, stdin, catch_exceptions=False)
         assert result.exit_code == status, result.stderr
         return result
 
@@ -178,7 +195,7 @@ def test_the_commands_carry_a_match_from_one_call_to_the_next(tmp_path, monkeypa
         designs.append(hmstudy("propose", "far.toml").stdout)
         finish(pd.read_csv(io.StringIO(designs[-1]))).to_csv(wave, sep=";", decimal=",")
         assert f"Wave {wave}: 20 runs added" in hmstudy("add", "far.toml", wave, "--no-report").stderr
-    assert "added before" in hmstudy("add", "far.toml", "1").stderr
+    assert "added before" in hmstudy("add", "far.toml", "-", stdin=(tmp_path / "1").read_text()).stderr
     assert list(hm.load("reports/far").waves["total_runs"]) == [20, 40]
 
     hmstudy("undo", "far.toml")

@@ -111,7 +111,8 @@ def test_names_appear_as_typed_in_text_axes_and_hover_labels(browser, tmp_path):
 
 def test_a_report_of_one_input_opens_with_its_findings(browser, tmp_path):
     match = cases.one_input()
-    with opened(browser, match.report(tmp_path / "report.html")) as page:
+    with opened(browser, match.report(tmp_path)) as page:
+        assert page.url == (tmp_path / "report.html").as_uri()
         findings, volume = page.inner_text("#section-1"), match.nroy.volume()
         assert f"{100 * volume.value:.3g}% of the input space (95% interval {100 * volume.low:.3g}%" in findings
         assert all(words in findings for words in ("It validates", match.message, "More runs will change little"))
@@ -196,6 +197,12 @@ def test_every_figure_is_a_function_with_labelled_axes(paper, sweep, reservoir):
         assert all(axis.title.text or axis.ticktext for axis in shown), name
 
 
+def test_one_name_serves_for_a_list_of_one():
+    match = cases.awkward_match()
+    for plot, name in ((hm.plot_runs, CO2), (hm.plot_ranges, TEX), (hm.plot_pairs, TEX)):
+        assert plot(match, names=name).to_json() == plot(match, names=[name]).to_json()
+
+
 def test_figures_of_the_space_take_emulators_that_only_predict():
     nroy = exact_nroy(unit("ab"), y=(lambda p: p.a + p.b, hm.Target(1, 0.05)), w=(lambda p: p.a, hm.Target(0.5, 0.1)))
     for plot in (hm.plot_pairs, hm.plot_ranges, hm.plot_ruled_out, hm.plot_conflicts, hm.plot_uncertainty):
@@ -225,6 +232,17 @@ def test_a_match_whose_targets_have_not_started_has_a_report(tmp_path):
     problem = hm.Problem(unit("ab"), {"y": hm.Target(1, 0.1, from_wave=2)}, lambda points: {"y": points.a})
     page = hm.write_report(hm.history_match(problem, 1, 10, **cases.QUICK), tmp_path / "report.html")
     assert "100% of the input space" in page.read_text(encoding="utf-8")
+
+
+def test_runs_that_lack_one_output_are_told_and_shown(tmp_path):
+    targets = {"y": hm.Target(0.5, 0.1), "w": hm.Target(0.5, 0.1)}
+    problem = hm.Problem(unit("a"), targets, lambda points: {"y": points.a, "w": points.a.mask(points.a > 0.7, np.inf)})
+    with pytest.warns(hm.MatchWarning, match="w is inf"):
+        match = hm.history_match(problem, 1, 12, **cases.QUICK)
+    shown = {trace.name: list(trace.x) for trace in hm.plot_failures(match).data}
+    assert shown["lacks an output"] == list(match.runs.query("a > 0.7")["a"])
+    assert "Why runs failed" in match.report(tmp_path).read_text(encoding="utf-8")
+    assert list(match.waves["failed"]) == [0]
 
 
 def test_a_database_that_never_matches_has_a_report(tmp_path):

@@ -120,6 +120,7 @@ def test_a_run_dies_with_a_worker_that_is_killed_outright(fifo, tmp_path):
         (lambda: hm.Command("./model {a}"), "list of arguments"),
         (lambda: hm.Command(["model"], output_file="../out"), "inside the run's own folder"),
         (lambda: hm.Command(["model"], files=["absent"]), "absent must exist"),
+        (lambda: hm.Command(["model"], files="absent"), "absent must exist"),
         (lambda: runs_of(hm.Command(["echo", "--a={aa}"])), r"Did you mean \{a\}"),
         (lambda: hm.Command(["./absent"]), "no program './absent'"),
         (lambda: hm.Command(["echo {a}"]), "an item of its own"),

@@ -1,5 +1,6 @@
 import math
 import pickle
+import random
 import shutil
 import subprocess
 import sys
@@ -67,6 +68,10 @@ def sorts_in_place(x):
         overwrites,
         sorts_in_place,
         lambda a, n: {"y": math.fsum(a for _ in range(n))},
+        lambda a, n=1: {"y": float(a) * n},
+        lambda **point: {"y": float(point["a"]) * point["n"]},
+        lambda a, **options: {"y": a["a"] * a["n"]},
+        lambda *arguments, **options: arguments[0].prod(axis=1),
         hm.Function(lambda point: pd.Series({"y": point["a"] * point["n"]}), batch=False),
         hm.Function(lambda **point: point["a"] * point["n"], batch=False),
     ],
@@ -104,7 +109,7 @@ def test_a_failure_is_recorded_with_its_inputs_and_costs_no_other_run(simulator,
 def test_a_run_that_lacks_one_output_keeps_the_other():
     runs = runs_of(lambda x: {"y": x["a"], "z": np.where(x["a"] > 0.8, np.nan, 1)}, outputs="yz")
     assert runs["y"].equals(runs["a"])
-    assert set(runs["status"]) == {"ok"}
+    assert list(runs["status"]) == list(np.where(runs["a"] > 0.8, "partial", "ok"))
     assert runs["failure"].str.contains("z is nan").equals(runs["a"] > 0.8)
 
 
@@ -135,6 +140,7 @@ def test_crashes_that_finish_first_are_not_taken_for_always_failing():
         (lambda x: None, "returned nothing"),
         (lambda x: math.sin(x["a"]), "batch=False"),
         (lambda x: {"y": ["high"] * len(x)}, "'y' is not a number"),
+        (lambda x, seed: random.Random(seed).random(), "an array if it asks for `seed`"),
         (None, "has no simulator"),
         ("model.py", "must be a function"),
     ],

@@ -142,16 +142,17 @@ def true_space(
 
 
 def failures(space: Space, runs: pd.DataFrame) -> Spec:
-    """Failed runs among the rest, along the inputs that best tell them apart."""
+    """Failed and partial runs among the rest, along the inputs that best tell them apart."""
     failed = (runs["status"] != "ok").to_numpy()
     if not failed.any():
         return nothing("No run failed")
     apart = (runs[space.names].rank(pct=True)[failed].mean() - 0.5).abs()
     layers = [
         ("finished", runs[~failed], {"color": faded(GREY, 0.5), "size": 4}),
-        ("failed", runs[failed], {"color": INK, "size": 7, "symbol": "x"}),
+        ("lacks an output", runs[runs["status"] == "partial"], {"color": INK, "size": 7, "symbol": "circle-open"}),
+        ("failed", runs[runs["status"] == "failed"], {"color": INK, "size": 7, "symbol": "x"}),
     ]
-    return _scatter_pairs(space, list(apart.nlargest(3).index), layers)
+    return _scatter_pairs(space, list(apart.nlargest(3).index), [layer for layer in layers if len(layer[1])])
 
 
 def posterior(

@@ -58,7 +58,7 @@ def _interval(wave: Wave) -> str:
 
 def _tiles(history: History, row: Any, invalid: int) -> Tiles:
     last, runs = history.waves[-1], history.runs
-    failed, checked = (runs["status"] != "ok").sum(), len(last.diagnostics)
+    failed, checked = (runs["status"] == "failed").sum(), len(last.diagnostics)
     truth = (share(row.truth_kept), "the chance that the true input survives")
     return Tiles(
         [
@@ -126,7 +126,7 @@ def _conflicts(conflicts: pd.DataFrame) -> Iterator[Text]:
 def _notes(history: History) -> Iterator[Text]:
     """A wave's own notes tell of its failures."""
     notes = list(history.waves[-1].notes)
-    if failed := sum((wave.runs["status"] != "ok").sum() for wave in history.waves[:-1]):
+    if failed := sum((wave.runs["status"] == "failed").sum() for wave in history.waves[:-1]):
         notes.append(f"{counted(failed, 'run')} of earlier waves failed; a failure alone rules nothing out.")
     if notes:
         more = when(len(notes) > MAX_NOTES, " The table of notes has more.")
