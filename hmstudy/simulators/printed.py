@@ -15,9 +15,13 @@ from hmstudy.tables import read_table
 from hmstudy.tables.decoding import open_text
 from hmstudy.tables.numbers import to_floats
 
+# The name comes before the checks of what precedes it, which makes a long log quick to search.
 # A second number is taken in with the first, so that a series is refused and not cut short.
-ASSIGNMENT = r"""(?<![\w.])["']?{}["']?[ \t]*[=:][ \t]*((?:[^\s,;}}]|,(?=\d))+(?:,?[ \t]+[-+.]?\d\S*)?)"""
-LINE_OF_TWO = r"^[ \t]*{}[ \t,;]+(\S+)[ \t]*$"
+ASSIGNMENT = (
+    r"{0}(?<![\w.]{0})(?<!\w[-/]{0})"
+    r"""["']?[ \t]*[=:][ \t]*((?:[^\s,;}}]|,(?=\d))+(?:,?[ \t]+[-+.]?\d\S*)?)"""
+)
+LINE_OF_TWO = r"^[ \t]*{0}[ \t,;]+(\S+)[ \t]*$"
 
 
 def read_outputs(path: Path, names: Sequence[str]) -> dict[str, float]:
@@ -54,10 +58,27 @@ def _from_pairs(text: str, names: Sequence[str], pattern: str) -> dict[str, str]
     cells = {}
     for name in names:
         unique = sum(other.casefold() == name.casefold() for other in names) == 1
-        pair = pattern.format(re.escape(name))
-        if found := re.findall(pair, text, re.MULTILINE) or re.findall(pair, text * unique, re.MULTILINE | re.I):
-            cells[name] = found[-1]
+        # `net flux = 2` says nothing of `flux` when both are outputs.
+        longer = [other for other in names if other.casefold().endswith(f" {name.casefold()}")]
+        pair = pattern.format(re.escape(name) + "".join(f"(?<!(?i:{re.escape(other)}))" for other in longer))
+        if found := list(re.finditer(pair, text, re.M)) or list(re.finditer(pair, text * unique, re.M | re.I)):
+            _refuse_rivals(name, found)
+            cells[name] = found[-1][1]
     return cells
+
+
+def _refuse_rivals(name: str, found: list[re.Match[str]]) -> None:
+    """After `y = 1`, `final y = 2` would be the output and `mean y = 2` would not, and only their writer knows."""
+    last = found[-1]
+    if (word := _word_before(last)) and any(each[1] != last[1] and not _word_before(each) for each in found):
+        raise InputError(
+            f"both '{name}' and '{word} {name}' are given a value; print the output last, by its name alone"
+        )
+
+
+def _word_before(pair: re.Match[str]) -> str:
+    word = re.search(r"\b([^\W\d]+)[ \t]+\Z", pair.string[max(pair.start() - 80, 0) : pair.start()])
+    return word[1] if word else ""
 
 
 def _from_table(path: Path, names: Sequence[str]) -> dict[str, float]:

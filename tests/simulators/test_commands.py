@@ -139,6 +139,7 @@ def test_a_mistake_in_a_command_is_named(make, message):
         'starting, y = 0\n{"y": 1.5, "dy": -2e-3}\n',
         "step 1: y=9, dy=9\nstep 2: y=1.5, dy=-2e-3\n",
         "y=1.5,dy=-2e-3",
+        "initial y = 9\ny = 1.5\nfinal dy = -2e-3\nlog-y = 0.4\nx/y = 7\n",
         " Y =   1.5000 m\r\n DY:  -2.0D-03\r\n",
         "y = 1,5\ndy = -0,002",
         "model 2.1\nrun,y,dy\n7,1.5,-0.002\n",
@@ -150,6 +151,13 @@ def test_a_mistake_in_a_command_is_named(make, message):
 def test_outputs_are_read_as_programs_print_them(tmp_path, printed):
     (tmp_path / "out").write_text(printed)
     assert read_outputs(tmp_path / "out", ["y", "dy"]) == {"y": 1.5, "dy": -0.002}
+
+
+def test_a_longer_label_is_not_taken_for_an_output(tmp_path):
+    (tmp_path / "out").write_text("flux = 1.5\nNet flux = 2\n")
+    assert read_outputs(tmp_path / "out", ["flux", "net flux"]) == {"flux": 1.5, "net flux": 2}
+    with pytest.raises(hm.InputError, match="both 'flux' and 'Net flux'"):
+        read_outputs(tmp_path / "out", ["flux"])
 
 
 @pytest.mark.parametrize("printed", ["t,y\n1,2\n2,3\n", '{"y": [1, 2]}', "y = 1 2 3", "y = 1, 2, 3"])
