@@ -41,7 +41,8 @@ class BranchActor:
 
     def run(self, job: bytes, in_flight: int) -> Iterator["Event"]:
         self._in_flight = in_flight
-        yield from pickle.loads(job).run(RayWorkers(lambda: self._in_flight))
+        workers = RayWorkers(lambda: self._in_flight)
+        yield from pickle.loads(job).run(workers, crowded=lambda: self._in_flight <= TASKS_PER_CPU)
 
 
 _actor: Any = ray.remote(BranchActor)

@@ -1,7 +1,7 @@
 """What one branch of one replicate has left to do. A job stores nothing: it tells the driver what it finishes."""
 
 import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
@@ -9,8 +9,9 @@ from time import perf_counter
 import pandas as pd
 
 from hmstudy.analysis.truth import Score, score
+from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import HmstudyError
-from hmstudy.matching.history import History, match_seed
+from hmstudy.matching.history import History, Wave, match_seed
 from hmstudy.matching.settings import Settings
 from hmstudy.matching.wave import analyse_wave, design_wave
 from hmstudy.problem import Problem
@@ -21,10 +22,10 @@ from hmstudy.store.records import Record, pack, unpack
 from hmstudy.store.waves import runs_of, wave_from, wave_record
 from hmstudy.study.events import Event, Ran, Stopped, Stored, simulate_rest
 from hmstudy.study.plan import Step
-from hmstudy.study.redraw import Redrawing
-from hmstudy.workers import Workers
+from hmstudy.study.redraw import Redrawing, Scoring
+from hmstudy.workers import IN_PROCESS, Workers
 
-Advance = Generator[Ran, None, tuple[History, Record] | None]
+TimedRuns = tuple[pd.DataFrame, dict[str, float]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,67 +43,76 @@ class Job:
     journal: dict[str, pd.DataFrame]
     """Runs that are finished already, by their name in the journal."""
 
-    def run(self, workers: Workers) -> Iterator[Event]:
+    def run(self, workers: Workers, crowded: Callable[[], bool] = lambda: False) -> Iterator[Event]:
+        """While `crowded`, every CPU has a branch to serve. Shards would only cost, so one task analyses a wave."""
         try:
-            yield from self._waves(workers)
+            yield from self._waves(workers, crowded)
         except HmstudyError as error:
             yield Stopped(str(error), failed=True)
         except Exception as error:
             yield Stopped(f"{type(error).__name__}: {error}\n{traceback.format_exc()}", failed=True)
 
-    def _waves(self, workers: Workers) -> Iterator[Event]:
+    def _waves(self, workers: Workers, crowded: Callable[[], bool]) -> Iterator[Event]:
         waves = tuple(wave_from(number, unpack(packed)) for number, packed in enumerate(self.done, 1))
         seed = match_seed(self.seed, self.problem, self.replicate)
         history = History(self.problem, Settings(**self.arm.settings), seed, waves)
         sibling = unpack(self.sibling) if self.sibling else None
+        scoring = partial(_score, self.builtin, self.arm.noise)
         for step in self.steps[len(waves) :]:
-            if step.redraws and sibling:
-                advanced = yield from self._redrawn_wave(history, step, sibling, workers)
+            if step.redraws and sibling and self.arm.repairs:
+                redrawing = Redrawing(
+                    history, wave_from(history.next_wave, sibling), self.arm.repairs, scoring, workers
+                )
+                wave, draws = yield from redrawing.run(self._count, step.journal_names(self.replicate), self.journal)
+                packed = pack(_scored(history.then(wave), scoring, workers) | {"redraws": draws})
+            elif made := (_shared_runs(sibling) if sibling else (yield from self._own_runs(history, step, workers))):
+                analyse = partial(_analysed, history, scoring, *made)
+                [(wave, packed)] = workers.map(_in_one_task, [analyse]) if crowded() else [analyse(workers)]
             else:
-                advanced = yield from self._wave(history, step, sibling, workers)
-            if advanced is None:
                 yield Stopped("no input is left to try: NROY space is empty, or all its runs are used", failed=False)
                 return
-            history, record = advanced
-            yield Stored(pack(record))
-            sibling = None
+            yield Stored(packed)
+            history, sibling = history.then(wave), None
 
-    def _wave(self, history: History, step: Step, sibling: Record | None, workers: Workers) -> Advance:
-        if sibling:
-            # A shared wave costs each branch what it would have cost alone.
-            runs = runs_of(sibling)
-            seconds = {row["step"]: row["seconds"] for row in sibling["timings"].to_pylist()}
-        else:
-            started = perf_counter()
-            design = design_wave(history, self._count, workers)
-            if design.empty:
-                return None
-            designed = perf_counter()
-            runs = yield from simulate_rest(history, design, step.journal_name(self.replicate), self.journal, workers)
-            seconds = {"design": designed - started, "simulate": perf_counter() - designed}
+    def _own_runs(self, history: History, step: Step, workers: Workers) -> Generator[Ran, None, TimedRuns | None]:
+        started = perf_counter()
+        design = design_wave(history, self._count, workers)
+        if design.empty:
+            return None
+        designed = perf_counter()
+        runs = yield from simulate_rest(history, design, step.journal_name(self.replicate), self.journal, workers)
         _require_a_good_run(history, runs)
-        wave = analyse_wave(history, runs, workers)
-        return self._scored(history.then(replace(wave, seconds=seconds | wave.seconds)), workers)
-
-    def _redrawn_wave(self, history: History, step: Step, original: Record, workers: Workers) -> Advance:
-        assert self.arm.repairs
-        redrawing = Redrawing(history, wave_from(history.next_wave, original), self.arm.repairs, self._score, workers)
-        wave, draws = yield from redrawing.run(self._count, step.journal_names(self.replicate), self.journal)
-        history, record = self._scored(history.then(wave), workers)
-        return history, record | {"redraws": draws}
+        return runs, {"design": designed - started, "simulate": perf_counter() - designed}
 
     @property
     def _count(self) -> int:
         assert self.arm.runs_per_wave
         return self.arm.runs_per_wave
 
-    @property
-    def _score(self) -> partial[Score]:
-        return partial(_score, self.builtin, self.arm.noise)
 
-    def _scored(self, history: History, workers: Workers) -> tuple[History, Record]:
-        (scored,) = workers.map(self._score, [history])
-        return history, wave_record(history, scored.truth_kept, scored.perfect)
+def _shared_runs(sibling: Record) -> TimedRuns:
+    """They cost each branch what they would have cost it alone."""
+    return runs_of(sibling), {row["step"]: row["seconds"] for row in sibling["timings"].to_pylist()}
+
+
+def _analysed(
+    history: History, scoring: Scoring, runs: pd.DataFrame, seconds: dict[str, float], workers: Workers
+) -> tuple[Wave, bytes]:
+    wave = analyse_wave(history, runs, workers)
+    wave = replace(wave, seconds=seconds | wave.seconds)
+    return wave, pack(_scored(history.then(wave), scoring, workers))
+
+
+def _in_one_task(analyse: Callable[[Workers], tuple[Wave, bytes]]) -> tuple[Wave, bytes]:
+    """The emulators come back without their factorisations, which cost more to carry about than to work out again."""
+    wave, packed = analyse(IN_PROCESS)
+    bare = {output: Emulator.from_state(*emulator.state()) for output, emulator in wave.emulators.items()}
+    return replace(wave, emulators=bare), packed
+
+
+def _scored(history: History, scoring: Scoring, workers: Workers) -> Record:
+    [scored] = workers.map(scoring, [history])
+    return wave_record(history, scored.truth_kept, scored.perfect)
 
 
 def _require_a_good_run(history: History, runs: pd.DataFrame) -> None:

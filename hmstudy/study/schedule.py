@@ -106,7 +106,7 @@ class Schedule:
         for name in (name for step in branch.todo for name in step.journal_names(tree.replicate)):
             if name in self._journal.designs:
                 runs = self._journal.runs(name)
-                if len(runs := runs[runs["status"] == "ok"] if again else runs):
+                if len(runs := runs[runs["status"] != "failed"] if again else runs):
                     found[name] = runs
         return found
 

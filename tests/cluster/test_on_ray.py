@@ -40,6 +40,11 @@ def test_two_cpus_give_the_numbers_of_one_process_and_the_callers_ray_is_left_ru
     assert set(homes) == {str(Path.home())}
 
 
+def test_a_lone_branch_is_sharded_and_gives_the_same_numbers(toy, twin):
+    keys = {"branches": ["adaptive"]}
+    assert_same(toy.change(**keys).run(cpus=None), twin.change(**keys).run())
+
+
 def test_token_authentication_is_on():
     from ray._raylet import AuthenticationMode, get_authentication_mode
 

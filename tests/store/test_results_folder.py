@@ -137,7 +137,9 @@ def test_a_damaged_table_is_named_and_can_be_made_again_from_the_runs(toy, twin,
     toy.change(branches=["regression", "gp1"]).run()
     file = toy.out / f"{table}.parquet"
     contents = bytearray(file.read_bytes())
-    contents[len(contents) // 2 if table == "samples" else -6] ^= 0xFF
+    # One bit of a stored number, which only a checksum can find; or the file's footer.
+    number = pd.read_parquet(file)["implausibility"].to_numpy()[50].tobytes() if table == "samples" else b"PAR1"
+    contents[contents.rindex(number)] ^= 1
     file.write_bytes(contents)
     with pytest.raises(hm.HmstudyError, match=rf"{table}\.parquet is damaged"):
         hm.load(toy.out).table(table)
