@@ -88,14 +88,10 @@ def _emulator(request: Request, model: Model, last_shortfall: float | None, **pa
     complexity = model.complexity
     if last_shortfall is None:  # with no check yet, expect what first emulators typically show
         last_shortfall = 1 + 150 * complexity**2
-    doubt = (1.15 + 4 * complexity + 30 * complexity**2) * float(np.clip(last_shortfall**0.3, 1, 3))
+    last_shortfall = max(last_shortfall, 1.0)
+    doubt = (1.15 + 4 * complexity + 30 * complexity**2) * min(last_shortfall**0.3, 3.0)
     widening = replace(model.calibration[0].times(1 + 12 * complexity**2), doubt=doubt)
-    parts |= {
-        "space": request.space,
-        "output": request.output,
-        "kind": "adaptive",
-        "last_shortfall": max(last_shortfall, 1.0),
-    }
+    parts |= {"space": request.space, "output": request.output, "kind": "adaptive", "last_shortfall": last_shortfall}
     ridges = model.ridges.with_margins(model.posterior.training.points[: request.space.dimension])
     return Emulator.of(model.posterior, scale=model.scale, ridges=ridges, widening=widening, **parts)
 

@@ -9,7 +9,13 @@ import pandas as pd
 from hmstudy.errors import InputError
 from hmstudy.matching.history import History
 from hmstudy.matching.informative import informative_rows
-from hmstudy.matching.space_filling import farthest_first, latin_hypercube, maximin_hypercube, sobol_points
+from hmstudy.matching.space_filling import (
+    farthest_first,
+    latin_hypercube,
+    maximin_hypercube,
+    nearest_rows,
+    sobol_points,
+)
 from hmstudy.problem import MAX_RUNS, Array, require_count
 from hmstudy.seeds import Seed
 from hmstudy.simulators.database import Database
@@ -26,15 +32,6 @@ def _whole_space(history: History, count: int, seed: Seed) -> Array:
         return space.uniform(count, seed.rng())
     method = {"lhs": latin_hypercube, "sobol": sobol_points}.get(kind, maximin_hypercube)
     return method(count, space.dimension, seed.rng())
-
-
-def _nearest_rows(cube: Array, design: Array) -> Array:
-    """For each point of the design in turn, the nearest row not yet taken."""
-    squares, taken = (cube**2).sum(axis=1), []
-    for point in design[: len(cube)]:
-        taken.append(int(np.argmin(squares - 2 * (cube @ point))))
-        squares[taken[-1]] = np.inf
-    return np.array(taken)
 
 
 def _is_uniform(history: History) -> bool:
@@ -86,7 +83,7 @@ def _points(history: History, count: int, seed: Seed, workers: Workers) -> pd.Da
         if not isinstance(problem.simulator, Database):
             return problem.space.from_cube(cube)
         rows = problem.simulator.rows(problem)[list(problem.inputs)].drop_duplicates()
-        return rows.iloc[_nearest_rows(problem.space.to_cube(rows), cube)]
+        return rows.iloc[nearest_rows(problem.space.to_cube(rows), cube)]
     if _is_uniform(history):
         return _candidates(history, count, seed, workers)
     candidates = _candidates(history, max(CANDIDATES_PER_RUN * count, FEWEST_CANDIDATES), seed, workers)

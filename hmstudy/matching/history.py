@@ -63,11 +63,11 @@ class History:
         return replace(self, waves=self.waves[:wave])
 
     def for_sending(self, emulators: bool = False) -> "History":
-        """Light enough to go to a worker: the runs and sizes, and on request the last wave's emulators."""
+        """Light enough to go to a worker: the runs and sizes, and on request the newest emulators."""
         empty = pd.DataFrame()
         waves = [replace(wave, emulators={}, sample=empty, validation=empty) for wave in self.waves]
         if emulators:
-            waves[-1] = replace(waves[-1], emulators=self.waves[-1].emulators)
+            waves[-1] = replace(waves[-1], emulators=self.emulators)
         return replace(self, problem=replace(self.problem, simulator=None), waves=tuple(waves))
 
     @property

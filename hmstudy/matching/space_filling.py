@@ -1,12 +1,14 @@
 """Designs over the whole cube, and a spread-out choice among given points."""
 
 import numpy as np
+from scipy.cluster.vq import vq
 
 from hmstudy.emulators.compiled import jit
 from hmstudy.problem import Array
 
 SWAPS_PER_POINT = 40
 MOST_WORK = 2e9
+CLUSTERING_ROUNDS = 6
 
 
 def latin_hypercube(count: int, dimension: int, rng: np.random.Generator) -> Array:
@@ -70,3 +72,23 @@ def farthest_first(candidates: Array, count: int) -> Array:
         nearest[chosen[-1]] = -1
         chosen.append(int(np.argmax(nearest)))
     return np.array(chosen[: len(candidates)], int)
+
+
+def nearest_rows(cube: Array, wanted: Array) -> Array:
+    """For each wanted point in turn, the nearest row not yet taken."""
+    squares, taken = (cube**2).sum(axis=1), []
+    for point in wanted[: len(cube)]:
+        taken.append(int(np.argmin(squares - 2 * (cube @ point))))
+        squares[taken[-1]] = np.inf
+    return np.array(taken)
+
+
+def cluster_centres(candidates: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """The rows nearest the centres of weighted k-means, started from a draw by the weights."""
+    centres = candidates[rng.choice(len(candidates), count, replace=False, p=weights / weights.sum())]
+    for _ in range(CLUSTERING_ROUNDS):
+        labels = vq(candidates, centres, check_finite=False)[0]
+        totals, sums = np.bincount(labels, weights, count), np.zeros_like(centres)
+        np.add.at(sums, labels, candidates * weights[:, None])
+        np.divide(sums, totals[:, None], out=centres, where=totals[:, None] > 0)
+    return nearest_rows(candidates, centres)

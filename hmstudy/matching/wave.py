@@ -1,6 +1,6 @@
-"""One wave: design, simulate, fit, validate, rule out."""
+"""What one wave makes of its runs: fit, validate, rule out."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from time import perf_counter
 
@@ -13,7 +13,7 @@ from hmstudy.emulators.emulator import Emulator
 from hmstudy.emulators.fitting import UnusableOutputError, fit, usable_runs
 from hmstudy.emulators.request import Request
 from hmstudy.errors import HmstudyError
-from hmstudy.matching.design import design_wave, unused_rows
+from hmstudy.matching.design import unused_rows
 from hmstudy.matching.evidence import Evidence, adaptive_evidence, paper_evidence
 from hmstudy.matching.history import History, Status, Wave
 from hmstudy.matching.stopping import explain
@@ -21,7 +21,6 @@ from hmstudy.nroy.parts import cells_of, label_parts
 from hmstudy.nroy.region import NROY, Survey
 from hmstudy.problem import Array
 from hmstudy.simulators.database import Database
-from hmstudy.simulators.running import simulate
 from hmstudy.workers import IN_PROCESS, Workers, one_thread
 
 
@@ -140,18 +139,3 @@ def analyse_wave(
         notes=tuple(notes),
         seconds={"fit": fitted - started, "screen": perf_counter() - fitted},
     )
-
-
-def run_wave(history: History, count: int, workers: Workers = IN_PROCESS) -> Wave | None:
-    """None when NROY space has no point left to run."""
-    started = perf_counter()
-    design = design_wave(history, count, workers)
-    if design.empty:
-        return None
-    designed = perf_counter()
-    seed = history.seed.child("simulate", history.next_wave)
-    chunks = simulate(history.problem, design, seed, workers, proven=bool(history.waves))
-    runs = pd.concat(list(chunks)).sort_values("run", ignore_index=True)
-    seconds = {"design": designed - started, "simulate": perf_counter() - designed}
-    wave = analyse_wave(history, runs, workers)
-    return replace(wave, seconds=seconds | wave.seconds)

@@ -46,7 +46,7 @@ def test_appendix_b_narrows_the_bars_in_whole_steps():
     start = emulator.posterior.with_kernel(first_guess(emulator.basis, 4))
     assert score(emulator.posterior, None) < score(start, None)
     steps = np.append(emulator.kernel.lengths / 0.1, emulator.kernel.nugget / 0.0005)
-    np.testing.assert_allclose(steps, steps.round(), atol=1e-6)
+    np.testing.assert_allclose(steps, steps.round(), atol=1e-5)  # a nugget of 0 is held as 1e-9
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from toy_study import assert_same
 import hmstudy as hm
 from hmstudy.matching.history import History, match_seed
 from hmstudy.matching.settings import Settings
-from hmstudy.matching.wave import run_wave
 from hmstudy.store import lock, tables
 from hmstudy.store.folder import Folder
 from hmstudy.store.manifest import Arm, Manifest
@@ -28,9 +27,7 @@ PROBLEM = hm.Problem(
 
 def matched(strategy="adaptive", waves=2, runs=30):
     history = History(PROBLEM, Settings(strategy=strategy, survivors=50), match_seed(3, PROBLEM))
-    for _ in range(waves):
-        history = history.then(run_wave(history, runs))
-    return history
+    return hm.HistoryMatch.of(history).run(waves, runs).history
 
 
 @pytest.mark.parametrize("strategy", ["adaptive", "gp2"])

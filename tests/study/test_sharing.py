@@ -8,7 +8,6 @@ from toy_study import assert_same
 
 import hmstudy as hm
 from hmstudy.matching.history import History, match_seed
-from hmstudy.matching.wave import run_wave
 from hmstudy.study import job
 from hmstudy.study.file import load_study
 from hmstudy.study.request import Request
@@ -49,8 +48,7 @@ def test_a_branch_of_a_study_equals_the_same_match_made_alone(toy, branch):
     study = load_study(toy.path)
     problem = study.problems["toy"]
     alone = History(problem, study.settings(branch), match_seed(study.seed, problem, 2))
-    for _ in range(3):
-        alone = alone.then(run_wave(alone, 20))
+    alone = hm.HistoryMatch.of(alone).run(3, 20).history
 
     stored = results.history("toy", branch, 2)
     pd.testing.assert_frame_equal(stored.runs, alone.runs, check_exact=True)
