@@ -11,9 +11,10 @@ import pandas as pd
 from hmstudy.analysis.truth import Score, score
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import HmstudyError
+from hmstudy.matching.design import design_wave
 from hmstudy.matching.history import History, Wave, match_seed
 from hmstudy.matching.settings import Settings
-from hmstudy.matching.wave import analyse_wave, design_wave
+from hmstudy.matching.wave import analyse_wave
 from hmstudy.problem import Problem
 from hmstudy.simulators.builtin import builtin
 from hmstudy.simulators.database import Database

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from hmstudy.analysis.truth import Score
 from hmstudy.emulators.emulator import Emulator
+from hmstudy.matching.design import design_wave
 from hmstudy.matching.history import History, Wave
-from hmstudy.matching.wave import analyse_wave, design_wave
+from hmstudy.matching.wave import analyse_wave
 from hmstudy.store.records import REDRAWS
 from hmstudy.study.events import Ran, simulate_rest
 from hmstudy.workers import Workers
