@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from hmstudy.emulators.request import Request
-from hmstudy.problem import Array, Target
+from hmstudy.problem import Array
 
 GAP, LOG_GAP = 10.0, 2.25
 MOST_SHARE = 0.05
-# A value that repeats exactly, or is this far out, is absurd in any minority of the runs.
+# A value that repeats exactly (zero aside), or is this far out, is absurd in any minority of the runs.
 FILL_GAP, ANY_SHARE_GAP = 100.0, 1e8
 FEWEST_RUNS = 8
 
@@ -21,7 +21,8 @@ def _beyond_a_gap(distances: Array, gap: float, share: float = MOST_SHARE) -> Ar
     return distances >= ordered[breaks[-1]] if len(breaks) else np.zeros(len(distances), bool)
 
 
-def _absurd(outputs: Array, target: Target | None) -> Array:
+def _absurd(request: Request) -> Array:
+    outputs, target, previous = request.outputs, request.target, request.previous
     middle = np.median(outputs)
     offsets = outputs - middle
     suspect = _beyond_a_gap(np.abs(offsets), GAP)
@@ -30,7 +31,7 @@ def _absurd(outputs: Array, target: Target | None) -> Array:
         # The top of an output that spans orders of magnitude is unremarkable on a log scale.
         logs = np.log(np.abs(outputs)) - np.log(abs(middle))
         suspect &= _beyond_a_gap(np.maximum(logs, 0), LOG_GAP) | _beyond_a_gap(np.maximum(-logs, 0), LOG_GAP)
-    if len(np.unique(outputs[filled])) == 1 < filled.sum():
+    if len(np.unique(outputs[filled])) == 1 < filled.sum() and outputs[filled][0] != 0:
         suspect |= filled
     suspect |= _beyond_a_gap(np.abs(offsets), ANY_SHARE_GAP, 0.45)
     if suspect.any() and target is not None:
@@ -38,12 +39,16 @@ def _absurd(outputs: Array, target: Target | None) -> Array:
         goal = target.nearest(middle) - middle
         if abs(goal) > np.abs(offsets[~suspect]).max():
             suspect &= (np.sign(offsets) != np.sign(goal)) | (np.abs(offsets) > FILL_GAP * abs(goal))
+    if previous is not None:
+        # A regime that the last wave emulated stays real, though later runs avoid it and so make it rare.
+        known = previous.scale.back(previous.training.values)
+        suspect &= np.abs(outputs - np.median(known)) > 2 * np.ptp(known)
     return suspect
 
 
 def tamed(request: Request) -> Request:
     """Without its absurd values, and with a note that names them."""
-    if len(request.outputs) < FEWEST_RUNS or not (wild := _absurd(request.outputs, request.target)).any():
+    if len(request.outputs) < FEWEST_RUNS or not (wild := _absurd(request)).any():
         return request
     values, validation = request.outputs[wild], request.validation
     if validation is not None:

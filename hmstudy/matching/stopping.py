@@ -43,7 +43,7 @@ def _describe(target: Target) -> str:
     return f"{target.value:.4g}" if target.upper is None else f"{target.low:.4g} to {target.high:.4g}"
 
 
-def _why_empty(nroy: NROY, emulators: dict[str, Emulator], best: Array) -> str:
+def _why_empty(nroy: NROY, best: Array) -> str:
     scores = {output: float(values[0]) for output, values in nroy.screen.score_by_target(best).items()}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     culprits = [output for output in ranked if scores[output] >= nroy.rule.cutoff] or ranked[:1]
@@ -54,9 +54,9 @@ def _why_empty(nroy: NROY, emulators: dict[str, Emulator], best: Array) -> str:
     ]
     for output in culprits[:5]:
         target = nroy.targets[output]
-        mean, variance = (float(value[0]) for value in emulators[output].moments(best))
+        mean, variance = (float(value[0]) for value in nroy.emulators[output].moments(best))
         # Through the score itself, so that it holds on any scale and for the wave that rules the point out.
-        gap = max(float(target.distance(emulators[output].mean(best))[0]), scores[output] * target.variance**0.5)
+        gap = max(float(target.distance(nroy.emulators[output].mean(best))[0]), scores[output] * target.variance**0.5)
         spread = (gap / scores[output]) ** 2 if scores[output] else variance
         needed = np.sqrt(max((gap / nroy.rule.cutoff) ** 2 - spread, 0) + target.discrepancy_sd**2)
         sentences.append(
@@ -69,7 +69,7 @@ def _why_empty(nroy: NROY, emulators: dict[str, Emulator], best: Array) -> str:
 def explain(history: History, nroy: NROY, survey: Survey) -> tuple[Status, str]:
     """`history` is the match before this wave, and `nroy` the space after it."""
     if not survey.volume.value:
-        return "empty", _why_empty(nroy, nroy.emulators, survey.cube)
+        return "empty", _why_empty(nroy, survey.cube)
     if not nroy.targets:
         return "shrinking", "No target applies yet, so nothing is ruled out."
     kept = _share_an_exact_emulator_keeps(history, nroy, survey.cube[:MOST_POINTS])

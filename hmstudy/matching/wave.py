@@ -117,7 +117,7 @@ def analyse_wave(
 
     fitted, rule = perf_counter(), history.settings.rule(judged)
     nroy = history.nroy_after(emulators, rule)
-    # The same candidates at every wave, so that a change in size is a change in the space and not sampling noise.
+    # One stream for all waves, which takes much of the sampling noise out of a change in size.
     survey = nroy.survey(history.settings.survivors, history.seed.child("survey"), workers)
     ((scores, parts, status, message),) = workers.map(partial(_describe, history.for_sending(), nroy), [survey])
     if parts.any():

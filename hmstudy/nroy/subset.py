@@ -90,11 +90,7 @@ def _island(screen: Screen, population: int, seed: Seed) -> Island:
         level = max(level, screen.cutoff)
         below = np.flatnonzero(scores < level)
         levels.append((level, ordered[0]))
-        if (
-            (len(below) in (0, population) and level > screen.cutoff)
-            or size < LEAST_SIZE
-            or _stalled(levels, screen.cutoff)
-        ):
+        if not len(below) or size < LEAST_SIZE or _stalled(levels, screen.cutoff):
             return Island(False, size, space.snap(points[[np.argmin(scores)]]), chains.screened)
         size *= len(below) / population
         last = level == screen.cutoff

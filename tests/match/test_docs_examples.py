@@ -26,14 +26,16 @@ def in_scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("page", ["analysis.md", "library.md", "simulators.md", "tables.md", "study-file.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "analysis.md", "library.md", "simulators.md", "tables.md", "study-file.md"]
+)
 def test_reference_pages(page, tmp_path):
     names = {}
     assert blocks(page)
     for language, text in blocks(page):
         if language == "python":
             exec(text, names)
-        elif problem := parse_study(text, tmp_path).problems.get("study"):
+        elif language == "toml" and (problem := parse_study(text, tmp_path).problems.get("study")):
             assert hm.history_match(problem, 1, 10, seed=1).nroy.volume().value < 0.5
 
 

@@ -80,6 +80,16 @@ def test_a_matchs_verdicts_are_those_of_its_implausibility():
     np.testing.assert_array_equal(history.nroy.keeps(cube), history.nroy.score(cube) < 3)
 
 
+def test_a_far_regime_that_later_waves_avoid_is_not_taken_for_absurd():
+    def simulate(points):
+        return {"y": points["b"] + np.where(points["a"] > 0.75, 500 + points["a"], 0)}
+
+    problem = hm.Problem({"a": hm.Input(-1, 1), "b": hm.Input(-1, 1)}, {"y": hm.Target(0, sd=0.05)}, simulate)
+    result = hm.history_match(problem, 5, 60, seed=1)
+    assert not any(wave.notes for wave in result.history.waves)
+    assert result.nroy.contains(pd.DataFrame({"a": [0.5, 0.9], "b": 0.0})).tolist() == [True, False]
+
+
 def test_a_regression_that_levels_off_blames_its_emulators():
     assert match("ishigami", 3, "regression").waves[-1].status == "emulator-limited"
 
