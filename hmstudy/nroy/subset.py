@@ -56,7 +56,7 @@ class _Chains:
 
     def mix(self, points: Array, level: float, effort: int = 1) -> Array:
         """Step until the points have moved a few times each. Each half is guided by the other, as it stands."""
-        halves, moves = np.array_split(points[self.rng.permutation(len(points))], 2), 0.0
+        halves, moves = np.array_split(points, 2), 0.0
         for _ in range(MOST_STEPS * effort):
             for moved, guides in (halves, halves[::-1]):
                 proposals = self._proposals(moved, guides)
@@ -94,9 +94,9 @@ def _island(screen: Screen, population: int, seed: Seed) -> Island:
             return Island(False, size, space.snap(points[[np.argmin(scores)]]), chains.screened)
         size *= len(below) / population
         last = level == screen.cutoff
-        points = chains.mix(
-            points[np.resize(rng.permutation(below), population)], level, LAST_LEVEL_EFFORT if last else 1
-        )
+        # Copies stay in one half. A point guided by its own copy would be drawn inwards, and the size overstated.
+        parents = rng.permutation(below)[np.arange(population) * len(below) // population]
+        points = chains.mix(points[parents], level, LAST_LEVEL_EFFORT if last else 1)
         if last:
             return Island(True, size, space.snap(np.unique(points, axis=0)), chains.screened)
 
