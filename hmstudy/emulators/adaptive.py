@@ -90,7 +90,9 @@ def _emulator(request: Request, model: Model, last_shortfall: float | None, **pa
         last_shortfall = 1 + 150 * complexity**2
     last_shortfall = max(last_shortfall, 1.0)
     doubt = (1.15 + 4 * complexity + 30 * complexity**2) * min(last_shortfall**0.3, 3.0)
-    widening = replace(model.calibration[0].times(1 + 12 * complexity**2), doubt=doubt)
+    # Errors far below the target's sd can be given the benefit of the doubt at no cost in size.
+    spare = 2 if model.suffices(request.target, share=0.1) else 1
+    widening = replace(model.calibration[0].times(spare * (1 + 12 * complexity**2)), doubt=doubt)
     parts |= {"space": request.space, "output": request.output, "kind": "adaptive", "last_shortfall": last_shortfall}
     ridges = model.ridges.with_margins(model.posterior.training.points[: request.space.dimension])
     return Emulator.of(model.posterior, scale=model.scale, ridges=ridges, widening=widening, **parts)

@@ -119,14 +119,14 @@ class Model:
         tuned = np.count_nonzero(lengths < 100 * lengths.min()) + np.count_nonzero(self.ridges.weights)
         return min(float(tuned + len(self.posterior.basis)) / len(self.posterior.training), 0.5)
 
-    def suffices(self, target: Target | None) -> bool:
-        """Whether a better fit would make no difference."""
+    def suffices(self, target: Target | None, share: float = NEGLIGIBLE_ERROR) -> bool:
+        """Whether a better fit would make no difference, its errors being within `share` of the target's sd."""
         if is_exact(self.posterior):
             return True
         if target is None:
             return False
-        outputs = self.scale.back(self.posterior.training.values)
+        outputs, negligible = self.scale.back(self.posterior.training.values), share * target.variance**0.5
         misses = np.abs(self.errors[0] * self.errors[1]) * self.scale.slope(target.nearest(outputs))
         # A run far from the target needs only to be known to be far.
-        tolerance = NEGLIGIBLE_ERROR * target.variance**0.5 + NEGLIGIBLE_SHARE * target.distance(outputs)
-        return bool(np.mean(misses > tolerance) < 0.01 and np.median(misses) < NEGLIGIBLE_ERROR * target.variance**0.5)
+        tolerance = negligible + NEGLIGIBLE_SHARE * target.distance(outputs)
+        return bool(np.mean(misses > tolerance) < 0.01 and np.median(misses) < negligible)
