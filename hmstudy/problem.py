@@ -44,6 +44,9 @@ def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> list[Array]:
     """The named columns as floats, with NaN for missing cells."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"expected a DataFrame with columns {', '.join(names)}, not {type(table).__name__}")
+    # Indexing a DataFrame by column costs more than predicting at a few points does.
+    if table.size <= 10_000 and table.columns.tolist() == list(names) and (block := table.to_numpy()).dtype == float:
+        return list(block.T)
     exact = set(table.columns) if table.columns.is_unique else set()
     columns = []
     for name in names:

@@ -11,8 +11,8 @@ from hmstudy.emulators.posterior import Posterior, column_squares
 from hmstudy.emulators.sweep import Sweep
 from hmstudy.problem import Array
 
-MOST_PIVOT_CANDIDATES = 1500
-SUBSET_SHARES = (0.04, 0.12, 0.28, 0.55)
+MOST_PIVOT_CANDIDATES = 4000
+SUBSET_SHARES = (0.04, 0.12, 0.25, 0.5)
 FEWEST_IN_A_SUBSET = 16
 UNKNOWN = 1e100
 
@@ -105,9 +105,14 @@ class SubsetBound:
         self.prior = share + 16 * np.finfo(float).eps * np.sqrt(len(posterior.training) / least_nugget)
 
     def __call__(self, points: Array) -> Array:
-        mean, explained, trend = self.sweep(points)
-        left = np.maximum(self.prior - explained, 0)
-        return np.array([mean, np.sqrt(left) * self.rest, self.scale * (left / self.blend + trend)])
+        bracket = self.sweep(points)
+        _, left, trend = bracket
+        np.maximum(np.subtract(self.prior, left, out=left), 0, out=left)
+        trend *= self.scale
+        trend += self.scale / self.blend * left
+        np.sqrt(left, out=left)
+        left *= self.rest
+        return bracket
 
 
 def bounds_of(posterior: Posterior) -> list[Bound]:

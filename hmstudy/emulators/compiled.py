@@ -62,14 +62,14 @@ def correlate_in_place(squares: Array, shape: Array) -> None:
 def monomials(points: Array, factors: Array, out: Array) -> None:
     """Row t of `out` is the product of the rows of `points` that `factors[t]` lists before its first -1."""
     for term in range(len(factors)):
-        row = out[term]
-        row[:] = 1
-        for axis in factors[term]:
+        for i in range(out.shape[1]):
+            out[term, i] = 1
+        for place in range(factors.shape[1]):
+            axis = factors[term, place]
             if axis < 0:
                 break
-            values = points[axis]
-            for i in range(row.size):
-                row[i] *= values[i]
+            for i in range(out.shape[1]):
+                out[term, i] *= points[axis, i]
 
 
 @jit

@@ -1,8 +1,10 @@
 """The emulators of Salter and Williamson (2016): a stepwise mean, with or without a Gaussian process."""
 
+import numpy as np
+
 from hmstudy.emulators.emulator import Emulator
 from hmstudy.emulators.kernel import Kernel
-from hmstudy.emulators.likelihood import maximise_likelihood
+from hmstudy.emulators.likelihood import maximise_likelihood, objective
 from hmstudy.emulators.model import Form, Model
 from hmstudy.emulators.posterior import Posterior
 from hmstudy.emulators.request import Request
@@ -20,7 +22,9 @@ def fit_paper(request: Request) -> Emulator:
     if request.kind == "regression":
         posterior = Posterior(training, basis, Kernel.uncorrelated(dimension))
     elif request.lengths == "likelihood":
-        posterior = maximise_likelihood(Posterior(training, basis, first_guess(basis, dimension)))
+        # The likelihood has several peaks, and a climb is cheap.
+        starts = (Kernel(np.full(dimension, share * dimension), 0.01) for share in (1, 0.25, 0.1))
+        posterior = max((maximise_likelihood(Posterior(training, basis, start)) for start in starts), key=objective)
     else:
         start = previous.kernel if previous and previous.kind == "gp" else first_guess(basis, dimension)
         validation = Training.of(*request.validation) if request.validation else None

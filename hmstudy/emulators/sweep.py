@@ -39,12 +39,12 @@ def _sweep(
         norms = lifted[dimension + 1]
         norms[:] = 0
         for axis in range(dimension):
-            source, plain, scaled, stretch = points[axis, start:], raw[axis], lifted[axis], stretches[axis]
+            source, stretch = points[axis, start:], stretches[axis]
             for i in range(width):
-                plain[i] = source[i]
+                raw[axis, i] = source[i]
             for i in range(lanes):
-                scaled[i] = plain[i] * stretch
-                norms[i] += scaled[i] * scaled[i]
+                lifted[axis, i] = scaled = raw[axis, i] * stretch
+                norms[i] += scaled * scaled
         for panel in range(len(centres)):
             panel_product(centres[panel], lifted, dimension + 2, z[panel * PANEL_ROWS :])
         correlate_in_place(z.reshape(-1)[: runs * lanes], shape)
@@ -58,12 +58,12 @@ def _sweep(
         for panel in range(len(depths)):
             panel_product(panels[offset:], z, depths[panel], tile)
             offset += depths[panel] * PANEL_ROWS
-            total = squares[groups[panel]]
+            group = groups[panel]
             for i in range(lanes):
-                more = total[i]
+                more = squares[group, i]
                 for row in range(PANEL_ROWS):
                     more += tile[row, i] * tile[row, i]
-                total[i] = more
+                squares[group, i] = more
         for group in range(len(out) - len(linear)):
             for i in range(width):
                 out[len(linear) + group, start + i] = squares[group, i]
