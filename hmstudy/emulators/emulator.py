@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pandas as pd
 from hmstudy.emulators.basis import Basis
 from hmstudy.emulators.bounds import Bound, bounds_of
 from hmstudy.emulators.cells import Cells
+from hmstudy.emulators.interning import interned
 from hmstudy.emulators.kernel import Kernel
 from hmstudy.emulators.posterior import Posterior, blocks
 from hmstudy.emulators.ridges import Ridges
@@ -153,6 +155,11 @@ class Emulator:
     def __repr__(self) -> str:
         return f"<Emulator of {self.output!r}: {self.kind}, {len(self.training)} runs, {len(self.terms)} terms>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        token = vars(self).setdefault("token", uuid4().hex)
+        interned(token, self)
+        return _received, (token, *self.state())
+
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Plain metadata and named arrays, from which `from_state` makes an equal emulator."""
         meta: dict[str, Any] = {
@@ -207,3 +214,9 @@ _PARTS: dict[str, Any] = {
     "widening": Widening,
     "cells": Cells,
 }
+
+
+def _received(token: str, meta: dict[str, Any], arrays: dict[str, Array]) -> Emulator:
+    emulator = Emulator.from_state(meta, arrays)
+    vars(emulator)["token"] = token
+    return interned(token, emulator)

@@ -51,6 +51,10 @@ class Judge:
         self._plans: dict[Emulator, tuple[float, int, list[Bound]]] = {}
         self.latent_ends = emulator.scale.ends(target)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plans hold the bounds, which are large and which the receiver may have already."""
+        return vars(self) | {"_plans": {}}
+
     def of_latent(self, mean: Array, variance: Array | float) -> Array:
         scale = self.emulator.scale
         if self.by_moments:

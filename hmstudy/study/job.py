@@ -9,7 +9,6 @@ from time import perf_counter
 import pandas as pd
 
 from hmstudy.analysis.truth import Score, score
-from hmstudy.emulators.emulator import Emulator
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.design import design_wave
 from hmstudy.matching.history import History, Wave, match_seed
@@ -105,10 +104,7 @@ def _analysed(
 
 
 def _in_one_task(analyse: Callable[[Workers], tuple[Wave, bytes]]) -> tuple[Wave, bytes]:
-    """The emulators come back without their factorisations, which cost more to carry about than to work out again."""
-    wave, packed = analyse(IN_PROCESS)
-    bare = {output: Emulator.from_state(*emulator.state()) for output, emulator in wave.emulators.items()}
-    return replace(wave, emulators=bare), packed
+    return analyse(IN_PROCESS)
 
 
 def _scored(history: History, scoring: Scoring, workers: Workers) -> Record:

@@ -1,10 +1,12 @@
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import hmstudy as hm
+from hmstudy.emulators import interning
 from hmstudy.emulators.diagnostics import out_of_sample
 from hmstudy.emulators.scale import Scale
 from hmstudy.emulators.search import first_guess, score
@@ -143,6 +145,15 @@ def test_state_gives_the_same_predictions():
     again = hm.Emulator.from_state(json.loads(json.dumps(meta, allow_nan=False)), arrays)
     fresh = ensemble(smooth, 100, seed=1)
     np.testing.assert_allclose(again.predict(fresh), emulator.predict(fresh), rtol=1e-9)
+
+
+def test_a_pickle_leaves_the_factorisation_out_and_predicts_the_same():
+    emulator, fresh = hm.fit_emulator(INPUTS, ensemble(smooth, 300), "y", kind="gp"), ensemble(smooth, 50, seed=1)
+    expected, pickled = emulator.predict(fresh), pickle.dumps(emulator)
+    assert len(pickled) < 300**2
+    assert pickle.loads(pickled) is emulator
+    interning._kept.clear()  # as in another process
+    np.testing.assert_array_equal(pickle.loads(pickled).predict(fresh), expected)
 
 
 def test_moments_on_a_log_scale_agree_with_sampling():
