@@ -16,8 +16,6 @@ from toy_study import assert_same, processes_marked, wait_for
 import hmstudy as hm
 from hmstudy.cluster import runtime
 
-pytestmark = pytest.mark.xdist_group("ray")
-
 # The interface is brought up through Python, so that iproute2 is not needed: SIOCSIFFLAGS, IFF_UP.
 LOOPBACK_UP = "import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sh22x', b'lo', 1))"
 NAMESPACE = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]

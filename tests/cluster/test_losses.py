@@ -8,8 +8,6 @@ import ray
 from local_cluster import local_cluster
 from toy_study import assert_same, wait_for
 
-pytestmark = pytest.mark.xdist_group("ray")
-
 # Ray takes 17 seconds to give a silent node up, unless told otherwise.
 IMPATIENT = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
 

@@ -17,8 +17,6 @@ from hmstudy.cluster.runtime import connected
 from hmstudy.cluster.screening import screen_file
 from hmstudy.cluster.tasks import RayWorkers
 
-pytestmark = pytest.mark.xdist_group("ray")
-
 
 @pytest.fixture(scope="module", autouse=True)
 def runtime():
