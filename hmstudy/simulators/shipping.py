@@ -99,7 +99,7 @@ class PickledFunction(Shipped):
         return _unpickled(self.pickled)
 
     def fingerprint(self) -> str:
-        """Of the source where there is one: a pickle differs from session to session."""
+        """Of the source where there is one: a pickle differs from process to process."""
         try:
             return f"{self.name}:{sha256(inspect.getsource(self.load()).encode()).hexdigest()}"
         except (OSError, TypeError):

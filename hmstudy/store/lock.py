@@ -86,7 +86,8 @@ def _lease(folder: Folder) -> Iterator[None]:
     me, released = uuid4().hex, threading.Event()
 
     def beat() -> None:
-        folder.write(LOCK, f"{me} {time.time()}".encode())
+        # Of one length always: Arrow asks for an object's size and then its bytes, and a beat can come between.
+        folder.write(LOCK, f"{me} {time.time():020.6f}".encode())
 
     def keep_beating() -> None:
         while not released.wait(HEARTBEAT_SECONDS):

@@ -52,3 +52,13 @@ def test_a_second_writer_on_s3_is_refused(uri, toy, monkeypatch):
             another_process.setattr(lock, "_held", set())
             toy.run(out=uri)
     assert not lock.has_writer(Folder(uri))
+
+
+def test_every_heartbeat_has_one_length_so_that_a_reader_never_gets_a_torn_one(uri, monkeypatch):
+    lengths = set()
+    for moment in (1.8e9, 1798889362.9956274):
+        with monkeypatch.context() as patch:
+            patch.setattr(lock.time, "time", lambda moment=moment: moment)
+            with lock.writing(Folder(uri)):
+                lengths.add(len(Folder(uri).read(lock.LOCK)))
+    assert len(lengths) == 1
