@@ -5,14 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import overload
 
+from hmstudy.emulators.jit import OPTIONS, jit
 from hmstudy.problem import Array
-
-# Reassociation stays off: it would undo the split of ln 2, and the stated error bounds with it.
-_OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nnan", "ninf", "nsz"}}
-jit = njit(cache=True, nogil=True, **_OPTIONS)
 
 
 def _decay(x: float) -> float:
@@ -20,7 +17,7 @@ def _decay(x: float) -> float:
     return math.exp(-x)
 
 
-@overload(_decay, jit_options=_OPTIONS)
+@overload(_decay, jit_options=OPTIONS)
 def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
     """LLVM cannot vectorise a call to libm, so: exp(-x) = 2^k exp(r) with |r| <= ln(2)/2, by Taylor's series."""
     single = x == types.float32

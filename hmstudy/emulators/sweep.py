@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from hmstudy.emulators.basis import Basis
-from hmstudy.emulators.compiled import correlate_in_place, jit, monomials
+from hmstudy.emulators.compiled import correlate_in_place, monomials
+from hmstudy.emulators.jit import jit
 from hmstudy.emulators.kernel import Kernel
 from hmstudy.emulators.tiles import PANEL_ROWS, STRIP_BYTES, pack, panel_product, row_product
 from hmstudy.problem import Array

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.cluster.vq import vq
 
-from hmstudy.emulators.compiled import jit
+from hmstudy.emulators.jit import jit
 from hmstudy.problem import Array
 
 SWAPS_PER_POINT = 40
