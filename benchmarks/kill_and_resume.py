@@ -24,7 +24,7 @@ def stored_runs(toy: Toy) -> set[int]:
     """Each stored run's seed. Every file is read on the way, so an unreadable one raises."""
     tables = [pd.read_parquet(file) for file in toy.out.rglob("*.parquet")]
     if (toy.out / "manifest.json").exists():
-        tables.append(hm.load(toy.out).runs)
+        tables += [hm.load(toy.out).runs, hm.load(toy.out).record]
     return {seed for table in tables for seed in table.get("run_seed", ())}
 
 

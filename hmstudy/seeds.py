@@ -29,5 +29,9 @@ class Seed:
         words = (crc32(part.encode()) if isinstance(part, str) else int(part) for part in purpose)
         return Seed(self.entropy, (*self.key, *words))
 
+    def number(self) -> int:
+        """Return a seed for a user's own code. It is below 2^31, so that any library takes it."""
+        return int(self.rng().integers(2**31))
+
     def rng(self) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.entropy, spawn_key=self.key)))

@@ -1,6 +1,7 @@
 """The way a wave maps work over shards: in this process here, as Ray tasks in `cluster`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, ParamSpec, Protocol, TypeVar
 
@@ -11,29 +12,46 @@ Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 
+MOST_TRIES = 4
+"""How often a task is tried when its process keeps dying."""
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The process that worked on an item died, as when it ran out of memory or its node went away."""
+
+    item: Any
+    cause: str
+
+
 class Workers(Protocol):
     """Large shared arguments belong in `function` (a `functools.partial`), which is sent once for all items."""
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in the order of `items`."""
+        """Yield the result for each item, in order."""
 
-    def as_completed(
-        self, function: Callable[[Item], Result], items: Iterable[Item], cpus: float = 1
-    ) -> Iterator[Result]:
-        """Results as soon as each is ready, so that none waits unsaved behind a slow one."""
+    def stream(
+        self, function: Callable[[Item], Iterator[Result]], items: Iterable[Item], cpus: float = 1
+    ) -> Iterator[list[Result] | Lost]:
+        """Yield what a generator function yields for each item, in any order, in groups as soon as they arrive."""
 
 
 class InProcess:
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return map(function, items)
 
-    def as_completed(
-        self, function: Callable[[Item], Result], items: Iterable[Item], cpus: float = 1
-    ) -> Iterator[Result]:
-        return map(function, items)
+    def stream(
+        self, function: Callable[[Item], Iterator[Result]], items: Iterable[Item], cpus: float = 1
+    ) -> Iterator[list[Result] | Lost]:
+        return ([result] for item in items for result in function(item))
 
 
 IN_PROCESS = InProcess()
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    """Cut `count` items into slices of at most `size`."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 @cache

@@ -1,6 +1,7 @@
 """A tiny study whose simulator logs every run, and misbehaves when a file beside it says so."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -72,6 +73,9 @@ class Toy:
     @property
     def calls(self):
         return Counter(int(seed) for seed, *_ in self.log)
+
+    def copy_to(self, folder):
+        return shutil.copytree(self.out, folder)
 
     def run(self, **options):
         return hm.run_study(self.path, **{"out": self.out, "cpus": 0} | options)

@@ -6,15 +6,17 @@ is not the paper's exp(-I) weighting, which is in `composition`.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq, minimize
-from scipy.special import log_ndtr, softmax
+from scipy.special import softmax
 
-from hmstudy.analysis.subject import Prediction, Subject
-from hmstudy.problem import Array, Target, require_count
+from hmstudy.analysis.subject import Subject
+from hmstudy.nroy.smc import Particles
+from hmstudy.problem import Array, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -52,26 +54,6 @@ class BestFit:
         return f"Best fit, {where} NROY space\n{self.point.to_string()}\n{self.predictions}"
 
 
-def _log_density(target: Target, prediction: Prediction) -> Array:
-    """Of the observation; for an interval, the log of the chance that the system lies inside it."""
-    variance = target.floored_variance
-    low, high = (_deviations(end, variance, prediction) for end in (target.low, target.high))
-    if target.low == target.high:
-        slope = prediction.scale.slope(np.array(float(target.value)))
-        return -0.5 * (low**2 + np.log(slope**2 * prediction.variance + variance))
-    # Mirrored into the lower tail, where the distribution function keeps its digits.
-    inner, outer = log_ndtr(np.minimum(high, -low)), log_ndtr(np.minimum(low, -high))
-    with np.errstate(invalid="ignore"):
-        return inner + np.log(np.fmax(-np.expm1(outer - inner), 1e-300))
-
-
-def _deviations(value: float, variance: float, prediction: Prediction) -> Array:
-    """How far above the prediction a value lies. On a log scale the emulator's variance is carried along the chord."""
-    gap, latent_gap = value - prediction.at(0), prediction.scale.forward(np.array(float(value))) - prediction.mean
-    with np.errstate(divide="ignore", over="ignore"):
-        return np.sign(gap) * ((prediction.variance + 1e-300) / latent_gap**2 + variance / gap**2) ** -0.5
-
-
 @dataclass(frozen=True)
 class _Model:
     subject: Subject
@@ -84,7 +66,7 @@ class _Model:
     def log_likelihood(self, cube: Array) -> Array:
         cube, total = self.subject.space.snap(cube), np.zeros(len(cube))
         for name, target in self.subject.targets.items():
-            total += _log_density(target, self.subject.predict(self.emulators[name], cube))
+            total += target.log_likelihood(self.emulators[name].prediction(cube))
         return np.nan_to_num(total, nan=-1e300, neginf=-1e300)
 
     def allows(self, cube: Array) -> Array:
@@ -114,18 +96,17 @@ def posterior(
     stream = Seed.of(seed)
     model, cube = _prior_draws(source, n, within_nroy, stream)
     rng, logs, ancestors = stream.child("posterior").rng(), model.log_likelihood(cube), np.arange(len(cube))
-    starts, remaining = len(cube), 1.0
+    particles, starts, remaining = Particles(cube, rng), len(cube), 1.0
     for stage in range(1, MAX_STAGES + 1):
         step = remaining if stage == MAX_STAGES else _next_step(logs, remaining)
         remaining -= step
-        edges = softmax(step * logs).cumsum()
-        chosen = rng.permutation(np.searchsorted(edges, edges[-1] * (rng.random() + np.arange(n)) / n))
-        cube, logs, ancestors = cube[chosen], logs[chosen], ancestors[chosen]
+        parents = particles.resample(softmax(step * logs), n)
+        logs, ancestors = logs[parents], ancestors[parents]
         for _ in range(moves):
-            _metropolis(model, cube, logs, 1 - remaining, rng)
+            particles.move(partial(_metropolis, model, logs, 1 - remaining, rng))
         if remaining <= 0:
             break
-    space = model.subject.space
+    space, cube = model.subject.space, particles.points
     return InputPosterior(space.from_cube(cube), _effective_size(cube, ancestors, starts), model.within_nroy)
 
 
@@ -138,22 +119,13 @@ def _next_step(logs: Array, remaining: float) -> float:
     return math.exp(brentq(spare, -740, math.log(remaining), xtol=0.01))
 
 
-def _metropolis(model: _Model, cube: Array, logs: Array, power: float, rng: np.random.Generator) -> None:
-    """One step of each particle, in place, along the difference between two others (ter Braak, 2006).
-
-    Step sizes span three orders of magnitude, as a posterior may be a thin sheet through a wide space.
-    """
-    count, dimension = cube.shape
-    sizes = 10 ** np.minimum(rng.uniform(-3, 1, (count, 1)), 0) * 2.38 / math.sqrt(2 * dimension)
-    differences = cube[rng.permutation(count)] - cube[rng.permutation(count)]
-    proposed = cube + sizes * (differences + 1e-4 * rng.standard_normal(cube.shape))
-    rows = np.flatnonzero((np.abs(proposed) <= 1).all(axis=1))
-    if not len(rows):
-        return
-    new_logs = model.log_likelihood(proposed[rows])
+def _metropolis(model: _Model, logs: Array, power: float, rng: np.random.Generator, rows: Array, to: Array) -> Array:
+    """Say which proposals are taken under the likelihood raised to `power`, and bring `logs` up to date."""
+    new_logs = model.log_likelihood(to)
     accepted = -rng.exponential(size=len(rows)) < power * (new_logs - logs[rows])
-    accepted[accepted] = model.allows(proposed[rows[accepted]])
-    cube[rows[accepted]], logs[rows[accepted]] = proposed[rows[accepted]], new_logs[accepted]
+    accepted[accepted] = model.allows(to[accepted])
+    logs[rows[accepted]] = new_logs[accepted]
+    return accepted
 
 
 def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
@@ -182,7 +154,7 @@ def best_fit(source: Any, *, starts: int = 5, steps: int = 100, seed: int | None
     best = subject.space.snap(found[[np.argmax(model.log_likelihood(found))]])
     rows, scores = {}, subject.region.screen.score_by_target(best)
     for name in subject.targets:
-        mean, variance = subject.predict(model.emulators[name], best).moments()
+        mean, variance = model.emulators[name].prediction(best).moments()
         rows[name] = (mean[0], math.sqrt(variance[0]), scores[name][0])
     predictions = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "implausibility"]).rename_axis("target")
     return BestFit(subject.space.from_cube(best).iloc[0].rename(None), predictions, bool(subject.region.keeps(best)[0]))

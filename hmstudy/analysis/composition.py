@@ -13,9 +13,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from hmstudy.analysis.subject import history_of, pick
 from hmstudy.analysis.truth import true_outputs
+from hmstudy.examples.builtin import builtin
 from hmstudy.problem import Array, Problem, Target
-from hmstudy.simulators.builtin import builtin
-from hmstudy.simulators.database import Database
+from hmstudy.simulators.running import all_runs_of
 
 GRID = 160
 
@@ -61,7 +61,7 @@ def composition(
             }
     else:
         history = history_of(source)
-        matched, histories, ends = history.problem, {history.settings.strategy: history}, [1, len(history.waves)]
+        matched, histories, ends = history.problem, {history.settings.strategy.name: history}, [1, len(history.waves)]
         output, truth = pick(list(matched.targets), output), None
     if truth:
         # A table with no rows has no columns either.
@@ -77,9 +77,9 @@ def composition(
 
 
 def _truth(problem: Problem, name: str | None) -> Callable[[pd.DataFrame, str], Array] | None:
-    if isinstance(problem.simulator, Database):
+    if (runs := all_runs_of(problem)) is not None:
         inputs = problem.space.names
-        rows = problem.simulator.rows(problem).groupby(inputs, as_index=False).mean(numeric_only=True)
+        rows = runs.groupby(inputs, as_index=False).mean(numeric_only=True)
         return lambda points, output: points[inputs].merge(rows, how="left")[output].to_numpy()
     if name is None or (known := builtin(name)).truth is None:
         return None

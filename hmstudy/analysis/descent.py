@@ -21,8 +21,8 @@ class Descent:
         cuts = subject.region.screen.cuts
         self.subject = subject
         self.judges = [judge for cut in cuts for output, judge in cut.judges.items() if output in outputs]
-        variances = [np.median(subject.predict(each.emulator, typical).moments()[1]) for each in self.judges]
-        spreads = [np.ptp(subject.surface(each.emulator, typical)) for each in self.judges]
+        variances = [np.median(each.emulator.prediction(typical).moments()[1]) for each in self.judges]
+        spreads = [np.ptp(each.emulator.mean(typical)) for each in self.judges]
         sds = np.sqrt(
             [variance + judge.target.variance for variance, judge in zip(variances, self.judges, strict=True)]
         )
@@ -31,7 +31,7 @@ class Descent:
         self.movable = np.array([not limits.integer for limits in subject.space.free.values()])
 
     def _misses(self, cube: Array) -> Array:
-        means = (self.subject.surface(judge.emulator, cube) for judge in self.judges)
+        means = (judge.emulator.mean(cube) for judge in self.judges)
         gaps = [mean - judge.target.nearest(mean) for mean, judge in zip(means, self.judges, strict=True)]
         return np.clip(np.column_stack(gaps) / self.sds, -1e50, 1e50)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hmstudy.analysis.subject import Subject, pick
 from hmstudy.errors import InputError
-from hmstudy.nroy.cut import Cut
+from hmstudy.nroy.judge import Judge
 from hmstudy.problem import Array, Input, Space, Target
 from hmstudy.workers import one_thread
 
@@ -51,7 +51,7 @@ def along_line(
         subject = Subject.of(source, inputs=inputs)
         points, name = points_between(subject.space, start, end), pick(list(subject.emulators), output)
         cube = subject.space.to_cube(points)
-        prediction = subject.predict(subject.emulators[name], cube)
+        prediction = subject.emulators[name].prediction(cube)
         mean, variance = prediction.moments()
         table = pd.DataFrame({"emulator": label, "position": POSITIONS, "mean": mean, "variance": variance})
         table["low"], table["high"] = prediction.at(-Z_99), prediction.at(Z_99)
@@ -62,7 +62,7 @@ def along_line(
 
 def _implausibility(subject: Subject, output: str, target: Target | None, cube: Array) -> Array | float:
     if target is not None:
-        return Cut(subject.space, {output: target}, subject.emulators, subject.rule).scores(cube)[0]
+        return Judge(target, subject.emulators[output]).score(cube)
     if output not in subject.targets:
         return np.nan
     return [cut.judges[output] for cut in subject.region.screen.cuts if output in cut.judges][-1].score(cube)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,9 +78,8 @@ def _limit_names(name: str) -> list[str]:
 def _surfaces(subject: Subject, output: str | None, seed: Seed) -> tuple[Surfaces, Surfaces]:
     """The mean alone, and the mean followed by realisations. `predict` alone cannot give joint draws."""
     emulator = subject.broad[pick(list(subject.broad), output)]
-    mean = partial(subject.surface, emulator)
-    draws = [emulator.realisations(REALISATIONS, seed.child("realisations"))] if subject.is_ours(emulator) else []
-    return lambda cube: mean(cube)[:, None], lambda cube: np.column_stack([part(cube) for part in (mean, *draws)])
+    draws = emulator.realisations(REALISATIONS, seed.child("realisations"))
+    return lambda cube: emulator.mean(cube)[:, None], lambda cube: np.column_stack([emulator.mean(cube), draws(cube)])
 
 
 def _sobol_points(space: Space, copies: int, power: int, seed: Seed) -> list[Array]:

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from hmstudy.emulators.emulator import Emulator
-from hmstudy.emulators.scale import Scale
+from hmstudy.emulators.protocol import Emulator, as_emulator
 from hmstudy.errors import InputError
 from hmstudy.matching.history import History
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Input, Space, Target, find_column
 from hmstudy.seeds import Seed
-from hmstudy.workers import one_thread
 
 
 def history_of(match: Any, wave: int | None = None) -> History:
@@ -47,27 +44,12 @@ def pick_each(names: list[str], wanted: Iterable[str] | None, what: str = "outpu
     return [pick(names, name, what) for name in ([wanted] if isinstance(wanted, str) else wanted)]
 
 
-class Prediction(NamedTuple):
-    """A normal distribution on the scale that the output was emulated on."""
-
-    scale: Scale
-    mean: Array
-    variance: Array
-
-    def at(self, deviations: Array | float) -> Array:
-        """The output at so many standard deviations from the mean."""
-        return self.scale.back(self.mean + deviations * np.sqrt(self.variance))
-
-    def moments(self) -> tuple[Array, Array]:
-        return self.scale.moments(self.mean, self.variance)
-
-
 @dataclass(frozen=True)
 class Subject:
     space: Space
-    emulators: Mapping[str, Any]
+    emulators: Mapping[str, Emulator]
     """The newest of each output, which the paper's strategies fit to NROY space alone."""
-    broad: Mapping[str, Any]
+    broad: Mapping[str, Emulator]
     """The best of each output over the whole input space."""
     targets: Mapping[str, Target] = field(default_factory=dict)
     rule: Rule = field(default_factory=Rule)
@@ -85,12 +67,13 @@ class Subject:
         if hasattr(source, "predict") and not hasattr(source, "history"):
             if inputs is None and not isinstance(source, Emulator):
                 raise InputError("an emulator of your own needs inputs={name: hm.Input(...)}")
-            lone = {getattr(source, "output", "output"): source}
-            return cls(source.space if inputs is None else Space(inputs), lone, lone)
+            space, output = source.space if inputs is None else Space(inputs), getattr(source, "output", "output")
+            lone = {output: as_emulator(source, space, output)}
+            return cls(space, lone, lone)
         history = history_of(source, wave)
         last, newest = history.waves[-1], history.emulators
         first = {output: fit for wave in reversed(history.waves) for output, fit in wave.emulators.items()}
-        broad = newest if last.kind == "adaptive" else first
+        broad = newest if history.settings.strategy.cumulative else first
         return cls(history.problem.space, newest, broad, history.nroy.targets, last.rule, history.nroy, last.sample)
 
     @classmethod
@@ -115,21 +98,3 @@ class Subject:
     def some_points(self, seed: Seed) -> Array:
         """The stored sample, or else a new one."""
         return self.sample(1000 if self.stored is None else len(self.stored), seed)
-
-    def is_ours(self, emulator: Any) -> bool:
-        """Any other emulator is known only by its `predict`."""
-        return type(emulator) is Emulator and emulator.space == self.space
-
-    @one_thread
-    def predict(self, emulator: Any, cube: Array) -> Prediction:
-        if self.is_ours(emulator):
-            mean, own, noise = emulator.latent(cube)
-            return Prediction(emulator.scale, mean, own + noise)
-        mean, variance = (np.asarray(part, float).ravel() for part in emulator.predict(self.space.from_cube(cube)))
-        if len(mean) != len(cube) or not (np.isfinite(mean).all() and np.all(variance >= 0)):
-            raise InputError("predict must give a finite mean and a variance that is not negative, for each point")
-        return Prediction(Scale(), mean, np.broadcast_to(variance, len(cube)))
-
-    def surface(self, emulator: Any, cube: Array) -> Array:
-        """The central prediction, without the cost of the variance."""
-        return emulator.mean(cube) if self.is_ours(emulator) else self.predict(emulator, cube).mean

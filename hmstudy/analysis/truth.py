@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from hmstudy.examples.builtin import BuiltIn, builtin
 from hmstudy.matching.history import History
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Problem, Target, numeric_columns
 from hmstudy.seeds import Seed
-from hmstudy.simulators.builtin import BuiltIn, builtin
-from hmstudy.simulators.database import Database
+from hmstudy.simulators.running import all_runs_of
 
 PERFECT_POINTS = 4000
 MOST_DRAWS = 30_000_000
@@ -67,9 +67,9 @@ def true_outputs(known: BuiltIn, points: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(known.truth(points) if known.truth else {}, index=points.index, copy=False)
 
 
-def perfect_rows(problem: Problem, rule: Rule) -> Array:
+def perfect_rows(problem: Problem, rows: pd.DataFrame, rule: Rule) -> Array:
     """Which runs of a database an exact emulator would keep. A failed run is not among them."""
-    scores = _exact_implausibilities(problem.targets, problem.simulator.rows(problem), {})
+    scores = _exact_implausibilities(problem.targets, rows, {})
     return rule.combine(np.nan_to_num(scores, nan=np.inf)) < rule.cutoff
 
 
@@ -77,9 +77,9 @@ def score(history: History, known: BuiltIn | None) -> Score:
     """Truth kept after the last wave, and the perfect size under all of the problem's targets."""
     problem = history.problem
     rule = history.settings.rule(len(problem.targets))
-    if isinstance(problem.simulator, Database):
-        perfect = perfect_rows(problem, rule)
-        cube = problem.space.to_cube(problem.simulator.rows(problem)[perfect])
+    if (rows := all_runs_of(problem)) is not None:
+        perfect = perfect_rows(problem, rows, rule)
+        cube = problem.space.to_cube(rows[perfect])
         reference = Reference(cube, np.ones(len(cube)), float(perfect.mean()))
     elif known is not None and known.truth is not None:
         reference = _reference(known.name, tuple(known.noise_sd.items()), tuple(problem.targets.items()), rule)

@@ -49,7 +49,7 @@ def uncertainty(
     for name, values in draws.items():
         for rows, emulator in ((trusted, emulators[name]), (~trusted, subject.broad[name])):
             if rows.any():
-                values[rows] = subject.predict(emulator, cube[rows]).at(rng.standard_normal(rows.sum()))
+                values[rows] = emulator.prediction(cube[rows]).at(rng.standard_normal(rows.sum()))
     return pd.concat([points.drop(columns=list(draws), errors="ignore"), pd.DataFrame(draws)], axis=1)
 
 

@@ -1,15 +1,16 @@
 """The command line. Commands import what they need when they run, so that `--help` and `status` answer at once."""
 
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import typer
 
-from hmstudy.cli import offline, points, studies
+from hmstudy.cli import by_hand, points, studies
 from hmstudy.cli.console import say
-from hmstudy.cluster.signals import INTERRUPTED, TERMINATED, unwinding_on_sigterm
-from hmstudy.errors import HmstudyError
+from hmstudy.errors import HmstudyError, MatchWarning
+from hmstudy.signals import INTERRUPTED, TERMINATED, unwinding_on_sigterm
 
 app = typer.Typer(
     help="History matching of slow simulators: rule out the inputs that cannot match what was observed.",
@@ -21,12 +22,13 @@ app = typer.Typer(
 
 
 def _register(command: Callable[..., None]) -> None:
-    """What the user can mend is shown as one message, with no traceback."""
+    """Add a command. Warnings, and errors that the user can mend, are shown as plain messages."""
 
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         try:
-            with unwinding_on_sigterm():
+            with unwinding_on_sigterm(), warnings.catch_warnings(action="always", category=MatchWarning):
+                warnings.showwarning = lambda message, *_, **__: say(str(message))
                 command(**arguments)
         except BrokenPipeError:
             raise
@@ -40,13 +42,13 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(guarded)
 
 
-_register(offline.init)
+_register(by_hand.init)
 _register(studies.run)
 _register(studies.status)
 _register(studies.report)
 _register(studies.database)
-_register(offline.propose)
-_register(offline.add)
-_register(offline.undo)
+_register(by_hand.propose)
+_register(by_hand.add)
+_register(by_hand.undo)
 _register(points.screen)
 _register(points.size)

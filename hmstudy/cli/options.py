@@ -14,3 +14,6 @@ Cpus = Annotated[
 Address = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster, or `auto`. [default: an embedded Ray]")
 ]
+SameSimulator = Annotated[
+    bool, Option("--same-simulator", help="Carry on although the simulator was edited: its outputs are the same.")
+]

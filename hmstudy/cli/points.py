@@ -68,7 +68,7 @@ def size(
 def _chosen_match(
     folder: str, problem: str | None, branch: str | None, condition: str | None, replicate: int, wave: int | None
 ) -> "History":
-    from hmstudy.store.results import load
+    from hmstudy.api.results import load
 
     results = load(folder)
     arm, history = results.arm(problem, branch, condition), results.history(problem, branch, replicate, condition)

@@ -8,7 +8,8 @@ from rich.console import Console
 from typer import Argument, Option
 
 from hmstudy.cli.console import console, say
-from hmstudy.cli.options import Address, Cpus, Out, ResultsFolder, StudyFile
+from hmstudy.cli.options import Address, Cpus, Out, ResultsFolder, SameSimulator, StudyFile
+from hmstudy.errors import DamagedError
 
 
 def run(
@@ -19,33 +20,33 @@ def run(
     address: Address = None,
     only: Annotated[list[int] | None, Option(metavar="N", help="Run just this replicate. May be repeated.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say how much work there is, and do none.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Delete the folder's results and start again.")] = False,
-    same_simulator: Annotated[
-        bool, Option("--same-simulator", help="Carry on although the simulator was edited: its results are the same.")
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Start again. The old results stay until new ones exist.")
     ] = False,
+    same_simulator: SameSimulator = False,
     write_report: Annotated[bool, Option("--report/--no-report", help="Write DIR/report.html at the end.")] = True,
 ) -> None:
     """Run a study, or carry on with it, and write its report."""
+    from hmstudy.api.results import load
+    from hmstudy.api.results import write_report as write
+    from hmstudy.api.studies import carry_out
     from hmstudy.cli.progress import progress_bars
-    from hmstudy.cli.summary import show_status
-    from hmstudy.cluster.run import carry_out
+    from hmstudy.cli.summary import show_notes, show_status
     from hmstudy.store.status import status
-    from hmstudy.study.request import Request
+    from hmstudy.study.launch import Launch
 
-    request = Request.of(study, out, replicates, only or (), overwrite=overwrite, same_simulator=same_simulator)
+    launch = Launch.of(study, out, replicates, only or (), overwrite=overwrite, same_simulator=same_simulator)
     if dry_run:
-        typer.echo(request.describe_work())
+        typer.echo(launch.describe_work())
         return
     with progress_bars() as progress:
-        carry_out(request, cpus, address, progress)
-    outcome = status(request.folder)
+        folder = carry_out(launch, cpus, address, progress)
+    outcome, results = status(folder), load(folder)
+    show_notes(results.table("waves", ["notes"]).to_dict("records"), outcome.planned, console)
     show_status(outcome, console)
     if write_report:
-        from hmstudy.report import page
-        from hmstudy.store.results import load
-
-        typer.echo(page.write_report(load(request.folder)))
-    if any(not only or slot.replicate in only for slot in outcome.failed):
+        typer.echo(write(results))
+    if any(not only or wave.replicate in only for wave in outcome.failed):
         raise typer.Exit(1)
 
 
@@ -55,7 +56,14 @@ def status(folder: ResultsFolder) -> None:
     from hmstudy.store.folder import Folder
     from hmstudy.store.status import status
 
-    show_status(status(Folder(folder)), Console(markup=False, highlight=False, emoji=False))
+    try:
+        outcome = status(Folder(folder))
+    except DamagedError as damage:
+        from hmstudy.study.repair import repair
+
+        repair(Folder(folder), damage)
+        outcome = status(Folder(folder))
+    show_status(outcome, Console(markup=False, highlight=False, emoji=False))
 
 
 def report(
@@ -63,8 +71,7 @@ def report(
     output: Annotated[Path | None, Option(metavar="FILE", help="[default: in the first folder]")] = None,
 ) -> None:
     """Write the HTML report from stored results alone."""
-    from hmstudy.report.page import write_report
-    from hmstudy.store.results import load
+    from hmstudy.api.results import load, write_report
 
     results = [load(folder) for folder in folders]
     typer.echo(write_report(results if len(results) > 1 else results[0], output))
@@ -78,6 +85,7 @@ def database(
     runs: Annotated[int | None, Option(min=1, metavar="N", help="[default: runs under the study's [database]]")] = None,
     cpus: Cpus = None,
     address: Address = None,
+    same_simulator: SameSimulator = False,
 ) -> None:
     """Run a study's simulator at uniform random inputs, into a Parquet file.
 
@@ -85,11 +93,11 @@ def database(
     """
     from hmstudy.cli.progress import progress_bars
     from hmstudy.cluster.compute import Compute
-    from hmstudy.study.database import Build
+    from hmstudy.study.database import DatabaseFile
     from hmstudy.study.file import load_study
 
-    build = Build.asked_for(load_study(study), output, runs)
+    file = DatabaseFile.asked_for(load_study(study), output, runs, same_simulator)
     with Compute(cpus, address) as compute, progress_bars() as progress:
-        total, failed = build.run(lambda: compute.workers, progress)
+        total, failed = file.build(lambda: compute.workers, progress)
     say(f"{total:,} runs" + (f", of which {failed:,} failed; see the column `failure`" if failed else ""))
-    typer.echo(build)
+    typer.echo(file)

@@ -1,6 +1,8 @@
 """The table that `run` closes with and `status` prints."""
 
+import re
 from textwrap import shorten
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -8,7 +10,23 @@ from rich.table import Table
 
 from hmstudy.store.status import Status
 
-FAILURES_SHOWN = 5
+FAILURES_SHOWN, NOTES_SHOWN = 5, 12
+
+
+def show_notes(waves: list[dict[str, Any]], matches: int, console: Console) -> None:
+    """Print every wave's notes. In a study of several matches, notes that differ only in their numbers are given once."""
+    alike: dict[str, list[tuple[dict[str, Any], str]]] = {}
+    for wave in waves:
+        for note in wave["notes"].splitlines():
+            key = f"{wave['wave']} {note}" if matches <= 1 else re.sub(r"[-+.,%\d]*\d\S*[ ,]*", "", note)
+            alike.setdefault(key, []).append((wave, note))
+    for (wave, note), *others in list(alike.values())[: NOTES_SHOWN if matches > 1 else None]:
+        whose = f"{wave['problem']} {wave['branch']}, replicate {wave['replicate']}, wave" if matches > 1 else "Wave"
+        console.print(
+            f"{whose} {wave['wave']}: {note}" + f" ({len(others):,} more like this)" * bool(others), soft_wrap=True
+        )
+    if matches > 1 and len(alike) > NOTES_SHOWN:
+        console.print(f"{len(alike) - NOTES_SHOWN:,} other kinds of note are in waves.parquet.")
 
 
 def show_status(status: Status, console: Console) -> None:
@@ -54,9 +72,9 @@ def _percent(fraction: float | None, style: str) -> str:
 
 def _show_failures(status: Status, console: Console) -> None:
     lines = [f"{len(status.failed):,} of {status.planned:,} matches failed:"]
-    for arm, slot, cause in status.causes[:FAILURES_SHOWN]:
+    for arm, place, cause in status.causes[:FAILURES_SHOWN]:
         gist = shorten(cause.partition("Traceback")[0], 600, placeholder=" ...")
-        lines.append(f"  {arm}, replicate {slot.replicate}, wave {slot.wave}: {gist}")
+        lines.append(f"  {arm}, replicate {place.replicate}, wave {place.wave}: {gist}")
     lines.append(
         "The report and results.failures give each cause in full. Running the study again retries them all; "
         f"--only {status.failed[0].replicate} retries one replicate."

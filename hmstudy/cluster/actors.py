@@ -1,10 +1,12 @@
-"""One actor owns one branch at a time. It only coordinates, so it takes no CPU from the tasks."""
+"""One actor owns one match at a time. It only coordinates, so it takes no CPU from the tasks."""
 
 import pickle
 import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -15,7 +17,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from hmstudy.cluster.tasks import TASKS_PER_CPU, RayWorkers, cluster_cpus, restore_home
 
 if TYPE_CHECKING:
-    from hmstudy.study.events import Event
     from hmstudy.study.job import Job
     from hmstudy.study.schedule import Schedule
 
@@ -31,7 +32,7 @@ def prepare() -> None:
     import_module("hmstudy.study.job")
 
 
-class BranchActor:
+class MatchActor:
     def __init__(self) -> None:
         prepare()
         self._in_flight = 1
@@ -39,18 +40,26 @@ class BranchActor:
     def allow(self, in_flight: int) -> None:
         self._in_flight = in_flight
 
-    def run(self, job: bytes, in_flight: int) -> Iterator["Event"]:
+    def run(self, job: bytes, in_flight: int) -> Iterator[bytes]:
+        """Run a job in a thread, and yield its events, pickled, as it tells them."""
         self._in_flight = in_flight
-        workers = RayWorkers(lambda: self._in_flight)
-        yield from pickle.loads(job).run(workers, crowded=lambda: self._in_flight <= TASKS_PER_CPU)
+        workers, events = RayWorkers(lambda: self._in_flight), SimpleQueue[Any]()
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(
+                pickle.loads(job).run, events.put, workers, lambda: self._in_flight <= TASKS_PER_CPU
+            )
+            running.add_done_callback(lambda _: events.put(None))
+            while event := events.get():
+                yield pickle.dumps(event)
+        running.result()
 
 
-_actor: Any = ray.remote(BranchActor)
+_actor: Any = ray.remote(MatchActor)
 _prepare = ray.remote(prepare)
 
 
-class Crew:
-    """A pool of at most one actor for each CPU. Each costs its imports, so they are reused, and added only at need."""
+class ActorPool:
+    """Holds at most one actor for each CPU. Each costs its imports, so they are reused, and added only at need."""
 
     def __init__(self, schedule: "Schedule", cpus: int | None) -> None:
         self._schedule, self._most_cpus = schedule, cpus
@@ -84,7 +93,7 @@ class Crew:
         started: list[Job] = []
         while len(self._busy) + len(started) < self._size and (job := self._schedule.next_job()):
             started.append(job)
-        # Branches share out the tasks in flight. Rounding to a power of two keeps changes, and so messages, few.
+        # Matches share out the tasks in flight. Rounding to a power of two keeps changes, and so messages, few.
         share = TASKS_PER_CPU * self._cpus // max(1, len(self._busy) + len(started))
         allowed = 1 << max(1, share - 1).bit_length()
         if allowed != self._allowed:
@@ -113,16 +122,16 @@ class Crew:
             self._schedule.release(job)
         except RayError as error:
             del self._busy[stream]
-            # Idle actors may have gone with the same node, and would each use up one of the branch's attempts.
+            # Idle actors may have gone with the same node, and would each use up one of the match's attempts.
             for suspect in (actor, *self._idle):
                 ray.kill(suspect)
             self._idle.clear()
             self._schedule.release(job, lost=str(error))
         else:
-            self._schedule.handle(job, event)
+            self._schedule.handle(job, pickle.loads(event))
 
     def _review(self) -> None:
-        """Follow a cluster that grows or shrinks, and take on more branches while all actors leave CPUs idle."""
+        """Follow a cluster that grows or shrinks, and take on more matches while all actors leave CPUs idle."""
         self._reviewed = time.monotonic()
         self._cpus = self._most_cpus or cluster_cpus()
         if self._starting:

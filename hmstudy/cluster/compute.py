@@ -18,7 +18,7 @@ RAY_START_SECONDS = 3.0
 
 
 class Compute:
-    """With `cpus=0`, everything is done in this process."""
+    """Gives workers, starting or joining Ray at need. With `cpus=0`, everything is done in this process."""
 
     def __init__(self, cpus: int | None = None, address: str | None = None) -> None:
         if cpus is not None:
@@ -46,16 +46,16 @@ class Compute:
 
     @property
     def at_need(self) -> Workers:
-        """For one stream of short items, which may be over before Ray would have started."""
+        """Workers for one stream of short items, which may be over before Ray would have started."""
         return self.workers if self._address or self._cpus == 0 else _InProcessAtFirst(self)
 
     def work_through(self, schedule: "Schedule") -> None:
         if self.workers is IN_PROCESS:
             schedule.run_in_process()
         else:
-            from hmstudy.cluster.actors import Crew
+            from hmstudy.cluster.actors import ActorPool
 
-            Crew(schedule, self._cpus).work()
+            ActorPool(schedule, self._cpus).work()
 
 
 class _InProcessAtFirst(InProcess):

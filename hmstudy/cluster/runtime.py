@@ -19,9 +19,9 @@ from ray._common.network_utils import is_localhost, parse_address
 from ray._private import ray_constants, services, utils
 from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
-from hmstudy.cluster.signals import in_main_thread, uninterrupted, unwinding_on_sigterm
 from hmstudy.cluster.tasks import USERS_HOME
 from hmstudy.errors import HmstudyError, InputError
+from hmstudy.signals import in_main_thread, uninterrupted, unwinding_on_sigterm
 
 CONNECT_SECONDS = 10
 LONGEST_TEMPORARY_PATH = 30

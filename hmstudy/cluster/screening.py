@@ -12,11 +12,13 @@ import pandas as pd
 
 from hmstudy.cluster.compute import Compute
 from hmstudy.errors import InputError
+from hmstudy.files.arrow import from_frame
+from hmstudy.files.reading import stream_table
+from hmstudy.files.writing import write_csv
 from hmstudy.matching.history import History
 from hmstudy.nroy.region import NROY
 from hmstudy.store.folder import Folder
-from hmstudy.store.parquet import RowGroups, from_frame
-from hmstudy.tables import stream_table, write_csv
+from hmstudy.store.parquet import RowGroups
 
 VERDICTS = ["implausibility", "nroy"]
 

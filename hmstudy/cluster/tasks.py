@@ -5,10 +5,11 @@ Everything is pickled here and not by Ray, whose arrays arrive read-only: Numba 
 
 import os
 import pickle
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing
+from functools import partial
 from itertools import islice
+from textwrap import shorten
 from typing import Any
 from uuid import uuid4
 
@@ -18,7 +19,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from hmstudy.errors import HmstudyError
-from hmstudy.workers import Item, Result
+from hmstudy.workers import MOST_TRIES, Item, Lost, Result
 
 USERS_HOME = "HMSTUDY_USERS_HOME"
 TASKS_PER_CPU = 2
@@ -31,13 +32,13 @@ _functions: dict[str, Callable[[Any], Any]] = {}
 
 
 def restore_home() -> None:
-    """The first thing a worker does. An embedded Ray gave it a private home, and users' code needs their own."""
+    """Give a worker the user's home folder back, in place of the private one that an embedded Ray gave it."""
     if home := os.environ.pop(USERS_HOME, None):
         os.environ["HOME"] = home
 
 
 def shard(token: str, function: Any, item: bytes) -> bytes:
-    """A function is unpickled once in each worker, so emulators are factorised once and not for each shard."""
+    """Call a function on an item. It is unpickled once in each worker, so that emulators are factorised only once."""
     restore_home()
     _functions[token] = _functions.pop(token) if token in _functions else pickle.loads(function)
     if len(_functions) > FUNCTIONS_KEPT:
@@ -45,7 +46,12 @@ def shard(token: str, function: Any, item: bytes) -> bytes:
     return bytes(cloudpickle.dumps(_functions[token](pickle.loads(item))))
 
 
-_shard = ray.remote(shard)
+def _listed(function: Callable[[Item], Iterator[Result]], item: Item) -> list[Result]:
+    return list(function(item))
+
+
+# Tries are counted here. Ray's own count leaves out tasks that it kills for want of memory, and retries those for ever.
+_shard = ray.remote(max_retries=0)(shard)
 
 
 def cluster_cpus() -> int:
@@ -53,72 +59,80 @@ def cluster_cpus() -> int:
 
 
 class RayWorkers:
-    """`in_flight` says how many tasks may be waiting or running at once."""
+    """Workers whose every item is a Ray task. `in_flight` says how many may be waiting or running at once."""
 
     def __init__(self, in_flight: Callable[[], int]) -> None:
         self._in_flight = in_flight
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        with self._tasks(function, items, cpus=1, ahead=1) as top_up:
-            while tasks := top_up():
-                result = _result(tasks[0])
-                tasks.popleft()
+        with closing(_Tasks(function, items, cpus=1)) as tasks:
+            while started := tasks.top_up(self._in_flight()):
+                result = tasks.result(started[0])
+                for _ in range(MOST_TRIES - 1):
+                    result = tasks.result(tasks.start(result.item)) if isinstance(result, Lost) else result
+                if isinstance(result, Lost):
+                    raise HmstudyError(f"a task's process died each time that it was tried: {result.cause}")
                 yield result
 
-    def as_completed(
-        self, function: Callable[[Item], Result], items: Iterable[Item], cpus: float = 1
-    ) -> Iterator[Result]:
-        """A task that fails for good is raised last, so that it costs none of the others."""
+    def stream(
+        self, function: Callable[[Item], Iterator[Result]], items: Iterable[Item], cpus: float = 1
+    ) -> Iterator[list[Result] | Lost]:
+        """Each task's results arrive together at its end. An error is raised last, so that it costs no other task."""
         _require_room(cpus)
         failure = None
-        with self._tasks(function, items, cpus, FURTHER_AHEAD / min(cpus, 1)) as top_up:
-            while tasks := top_up():
-                # The time limit lets `top_up` use CPUs that other branches have left meanwhile.
-                for task in ray.wait(list(tasks), timeout=1)[0]:
-                    tasks.remove(task)
+        with closing(_Tasks(partial(_listed, function), items, cpus)) as tasks:
+            while started := tasks.top_up(int(FURTHER_AHEAD / min(cpus, 1) * self._in_flight())):
+                # The time limit lets `top_up` use CPUs that other matches have left meanwhile.
+                for task in ray.wait(started, timeout=1)[0]:
                     try:
-                        result = _result(task)
+                        results = tasks.result(task)
                     except Exception as error:
                         failure = failure or error
                     else:
-                        yield result
+                        yield results
         if failure:
             raise failure
 
-    @contextmanager
-    def _tasks(
-        self, function: Any, items: Iterable[Any], cpus: float, ahead: float
-    ) -> Iterator[Callable[[], deque[Any]]]:
-        """Gives a function that starts as many tasks as may be in flight. Those left at the end are cancelled."""
+
+class _Tasks:
+    """One function over many items. Tasks that are left when it is closed are cancelled."""
+
+    def __init__(self, function: Any, items: Iterable[Any], cpus: float) -> None:
         pickled = np.frombuffer(cloudpickle.dumps(function), np.uint8)
-        shared = ray.put(pickled) if len(pickled) > LARGEST_INLINE else pickled.tobytes()
-        remote = _shard if cpus == 1 else _shard.options(num_cpus=cpus)
-        token, waiting = uuid4().hex, iter(items)
-        tasks: deque[Any] = deque()
+        self._function = uuid4().hex, ray.put(pickled) if len(pickled) > LARGEST_INLINE else pickled.tobytes()
+        self._remote = _shard if cpus == 1 else _shard.options(num_cpus=cpus)
+        self._waiting, self._started = iter(items), dict[Any, Any]()
 
-        def top_up() -> deque[Any]:
-            room = max(0, int(ahead * self._in_flight()) - len(tasks))
-            tasks.extend(remote.remote(token, shared, cloudpickle.dumps(item)) for item in islice(waiting, room))
-            return tasks
+    def start(self, item: Any) -> Any:
+        task = self._remote.remote(*self._function, cloudpickle.dumps(item))
+        self._started[task] = item
+        return task
 
+    def top_up(self, most: int) -> list[Any]:
+        """Start tasks until so many are in flight, and return those, oldest first."""
+        for item in islice(self._waiting, max(0, most - len(self._started))):
+            self.start(item)
+        return list(self._started)
+
+    def result(self, task: Any) -> Any:
+        """Wait for a task, and return its result, or `Lost` if its process died."""
         try:
-            yield top_up
-        finally:
-            for task in tasks:
-                ray.cancel(task)
+            result = pickle.loads(ray.get(task))
+        except RayTaskError as error:
+            del self._started[task]
+            raise error.cause from error
+        except RayError as error:
+            result = Lost(self._started[task], f"{type(error).__name__}: {shorten(str(error), 300)}")
+        del self._started[task]
+        return result
 
-
-def _result(task: Any) -> Any:
-    try:
-        return pickle.loads(ray.get(task))
-    except RayTaskError as error:
-        raise error.cause from error
-    except RayError as error:
-        raise HmstudyError(f"a task's process died each time that it was tried: {error}") from None
+    def close(self) -> None:
+        for task in self._started:
+            ray.cancel(task)
 
 
 def _require_room(cpus: float) -> None:
-    """Ray would wait for ever. A cluster with no CPUs at all is taken to be about to grow."""
+    """Refuse a run that no node has room for, as Ray would wait for ever. A cluster with no CPUs may yet grow."""
     if cpus > 1:
         largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
         if 0 < largest < cpus:
@@ -126,6 +140,6 @@ def _require_room(cpus: float) -> None:
 
 
 def driver_workers(cpus: int | None) -> RayWorkers:
-    """For work that the driver shards itself, with no branch to own."""
+    """Return workers for work that is shared out from this process, and not by an actor."""
     in_flight = TASKS_PER_CPU * (cpus or cluster_cpus())
     return RayWorkers(lambda: in_flight)

@@ -1,23 +1,17 @@
-"""Fit an emulator of any kind to a table of runs."""
+"""What every way of fitting an emulator is given, and the checks that all of them share."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hmstudy.emulators.absurd import tamed
-from hmstudy.emulators.adaptive import fit_adaptive
-from hmstudy.emulators.emulator import Emulator
-from hmstudy.emulators.paper import fit_paper, refit
-from hmstudy.emulators.request import Request
+from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
-from hmstudy.problem import MAX_RUNS, Array, Input, Space, Target, numeric_columns, require_count
+from hmstudy.problem import Array, Space, Target, numeric_columns
 from hmstudy.seeds import Seed
-from hmstudy.workers import one_thread
 
-KINDS = ("adaptive", "regression", "gp")
 FEWEST_POINTS = 4
 MAX_POINTS = 12_000
 # Variances and their squares must not overflow.
@@ -25,61 +19,61 @@ LARGEST_VALUE = 1e75
 
 
 class UnusableOutputError(InputError):
-    """Other outputs may still be emulated."""
+    """One output cannot be emulated, though the others may be."""
 
 
-def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, Array]:
-    """The points and values of the runs that gave this output."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitRequest:
+    """Everything that goes into fitting one output's emulator."""
+
+    space: Space
+    output: str
+    cube: Array
+    outputs: Array
+    seed: Seed
+    degree: int = 2
+    lengths: str = "search"
+    target: Target | None = None
+    """The observation, near which accuracy matters most."""
+    previous: Any = None
+    """The emulator that the same strategy fitted at the wave before."""
+    validation: tuple[Array, Array] | None = None
+    """The points and outputs of the runs that check an emulator which was not fitted to them."""
+    parts: Any = None
+    """The separate parts of NROY space, as `Cells`, if it has several."""
+    table: pd.DataFrame | None = None
+    """The runs in the user's units, with all their columns, for a fit that wants them so."""
+    rows: Array = field(default_factory=lambda: np.empty(0, int))
+    """Which rows of `table` the points and outputs are."""
+
+    @classmethod
+    def of(cls, space: Space, runs: pd.DataFrame, output: str, **options: Any) -> "FitRequest":
+        """Return the request to learn from every run that has a finite value of `output`."""
+        cube, outputs, rows = usable_runs(space, runs, output)
+        return cls(space=space, output=output, cube=cube, outputs=outputs, rows=rows, **options)
+
+
+Fit = Callable[[FitRequest], Emulator]
+
+
+def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, Array, Array]:
+    """Return the points in the cube, the values and the positions of the runs that have a finite value of one output."""
     (outputs,) = numeric_columns(runs, [output])
     finished = np.isfinite(outputs)
-    return space.to_cube(runs if finished.all() else runs[finished]), outputs[finished]
+    return space.to_cube(runs if finished.all() else runs[finished]), outputs[finished], np.flatnonzero(finished)
 
 
-@one_thread
-def fit(request: Request) -> Emulator:
-    points = len(np.unique(request.cube, axis=0))
-    if points < FEWEST_POINTS:
+def require_usable(request: FitRequest) -> None:
+    """Raise UnusableOutputError if too few runs have the output, or if its values would overflow."""
+    if (points := len(np.unique(request.cube, axis=0))) < FEWEST_POINTS:
         raise UnusableOutputError(
             f"{request.output} has values at {points} point(s); an emulator needs {FEWEST_POINTS}."
         )
-    if points > MAX_POINTS and request.kind != "regression":
-        raise InputError(f"{request.output} has runs at {points:,} points, past a GP's limit of {MAX_POINTS:,}")
     if (largest := np.abs(request.outputs).max()) > LARGEST_VALUE:
         raise UnusableOutputError(f"{request.output} reaches {largest:.3g}, past the limit of {LARGEST_VALUE:g}.")
-    if request.like is not None:
-        emulator = refit(request.like, request)
-    else:
-        emulator = fit_adaptive(request) if request.kind == "adaptive" else fit_paper(request)
-    return emulator.with_notes(request.notes)
 
 
-def fit_emulator(
-    inputs: Mapping[str, Input],
-    runs: pd.DataFrame,
-    output: str,
-    kind: str = "adaptive",
-    *,
-    seed: int | Seed | None = 0,
-    degree: int = 2,
-    lengths: str = "search",
-    target: Target | None = None,
-) -> Emulator:
-    """Emulate one output from all runs that have a finite value of it.
-
-    `degree` and `lengths` ("search" or "likelihood") apply to the paper's kinds, "regression" and "gp".
-    A `target` tells "adaptive" which outputs it should be most accurate near.
-    """
-    if kind not in KINDS:
-        raise InputError(f"unknown kind {kind!r}; use one of {', '.join(KINDS)}")
-    if lengths not in ("search", "likelihood"):
-        raise InputError(f"unknown lengths {lengths!r}; use search or likelihood")
-    require_count("degree", degree)
-    if len(runs) > MAX_RUNS:
-        raise InputError(f"{len(runs):,} runs is past the limit of {MAX_RUNS:,}")
-    space = Space(inputs)
-    cube, outputs = usable_runs(space, runs, output)
-    options: dict[str, Any] = {"seed": Seed.of(seed), "degree": degree, "lengths": lengths, "target": target}
-    emulator = fit(tamed(Request(space=space, output=output, kind=kind, cube=cube, outputs=outputs, **options)))
-    for note in emulator.notes:
-        warnings.warn(note, stacklevel=2)
-    return emulator
+def require_few_points(points: int) -> None:
+    """Raise InputError if a Gaussian process cannot hold this many distinct points."""
+    if points > MAX_POINTS:
+        raise InputError(f"runs at {points:,} points are past a Gaussian process's limit of {MAX_POINTS:,}")

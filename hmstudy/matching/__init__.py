@@ -1,1 +1,1 @@
-"""Designs, one wave, and the strategies that join waves into a match."""
+"""The history of a match, and the one driver that adds a wave to it."""

@@ -1,4 +1,4 @@
-"""The record of a match: its waves so far, from which everything else follows."""
+"""The history of a match: its waves so far, from which everything else follows."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -6,69 +6,101 @@ from typing import Literal
 
 import pandas as pd
 
-from hmstudy.emulators.emulator import Emulator
-from hmstudy.matching.settings import Kind, Settings
-from hmstudy.nroy.cut import Cut
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.domains import Box, Domain
 from hmstudy.nroy.region import NROY
-from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Problem
 from hmstudy.seeds import Seed
-from hmstudy.simulators.database import Database
+from hmstudy.simulators.fingerprint import Fingerprint
+from hmstudy.simulators.running import domain_of
+from hmstudy.simulators.runs import no_runs, unmarked
+from hmstudy.strategies.protocol import Judgement, Settings
 
 Status = Literal["shrinking", "converged", "emulator-limited", "empty"]
+MAKING_STEPS = ("design", "simulate")
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """The runs of one wave, with what is known of how they came about."""
+
+    runs: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    seconds: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Wave:
-    number: int
-    kind: Kind
+class Wave(Judgement):
+    kind: str
     runs: pd.DataFrame
-    """`run`, inputs, outputs, `status`, `failure` and `held_back`."""
-    emulators: dict[str, Emulator]
-    """By output, forecasts included. An output that could not be emulated is absent, and named in `notes`."""
-    rule: Rule
+    """`run`, the inputs, the outputs, `status`, `failure`, any further columns, and `held_back`."""
     volume: Volume
     sample: pd.DataFrame
-    """Uniform over NROY space: inputs and `implausibility`."""
+    """Uniform points of NROY space, with their `implausibility`."""
     validation: pd.DataFrame
-    """A row a prediction: `output`, `check`, `observed`, `mean`, `variance`, `error` (standardised)."""
+    """A row for each checked prediction: `output`, `check`, `observed`, `mean`, `variance` and `error`."""
     diagnostics: pd.DataFrame
-    """A row an emulator; see `emulators.diagnostics.Diagnostics`."""
+    """A row for each emulator, with the fields of `emulators.diagnostics.Diagnostics`."""
     status: Status
     message: str
     """Why NROY space is as it is, in plain sentences."""
     parts: int = 1
     notes: tuple[str, ...] = ()
+    ensemble_notes: tuple[str, ...] = ()
+    """Those of the notes that came with the runs, and that could not be worked out from them again."""
     seconds: dict[str, float] = field(default_factory=dict)
-    """By step: `design`, `simulate`, `fit`, `screen`."""
+    """The time that each step took: `design`, `simulate`, `fit` and `screen`."""
 
+    @property
+    def making_seconds(self) -> dict[str, float]:
+        return {step: spent for step, spent in self.seconds.items() if step in MAKING_STEPS}
 
-def match_seed(seed: int | None, problem: Problem, replicate: int = 1) -> Seed:
-    """Branches and sweep conditions are left out of the key, so that comparisons between them are paired."""
-    return Seed.of(seed).child(*problem.inputs, replicate)
+    @property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.runs.drop(columns="held_back"), self.ensemble_notes, self.making_seconds)
 
 
 @dataclass(frozen=True, eq=False)
 class History:
+    """One match. It never changes: each step gives a new history."""
+
     problem: Problem
     settings: Settings
     seed: Seed
+    domain: Domain
     waves: tuple[Wave, ...] = ()
+    unfinished: pd.DataFrame = field(default_factory=no_runs)
+    """The runs that the next wave has already."""
+    size: int | None = None
+    """How many points were last asked for in a wave."""
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
+    """That of the simulator which made the runs, as far as it is known."""
+
+    @classmethod
+    def start(cls, problem: Problem, settings: Settings, seed: int | None, replicate: int = 1) -> "History":
+        """Return a match with no waves. Its random numbers do not depend on its settings, so comparisons are paired."""
+        return cls(problem, settings, Seed.of(seed).child(*problem.inputs, replicate), domain_of(problem))
+
+    @property
+    def replicate(self) -> int:
+        return self.seed.key[-1]
 
     def then(self, wave: Wave) -> "History":
-        return replace(self, waves=(*self.waves, wave))
+        return replace(self, waves=(*self.waves, wave), unfinished=no_runs())
 
     def until(self, wave: int) -> "History":
-        return replace(self, waves=self.waves[:wave])
+        return replace(self, waves=self.waves[:wave], unfinished=no_runs())
 
     def for_sending(self, emulators: bool = False) -> "History":
-        """Light enough to go to a worker: the runs and sizes, and on request the newest emulators."""
-        empty = pd.DataFrame()
-        waves = [replace(wave, emulators={}, sample=empty, validation=empty) for wave in self.waves]
+        """Return a copy that is light enough to go to a worker: the runs, the sizes and, if asked, the emulators."""
+        empty, kept = pd.DataFrame(), ["run", *self.problem.inputs, *self.problem.outputs, "status"]
+        waves = [
+            replace(wave, runs=wave.runs[kept], emulators={}, sample=empty, validation=empty) for wave in self.waves
+        ]
         if emulators:
             waves[-1] = replace(waves[-1], emulators=self.emulators)
-        return replace(self, problem=replace(self.problem, simulator=None), waves=tuple(waves))
+        return History(self.problem.without_simulator, self.settings, self.seed, Box(self.problem.space), tuple(waves))
 
     @property
     def next_wave(self) -> int:
@@ -81,32 +113,26 @@ class History:
 
     @property
     def runs(self) -> pd.DataFrame:
-        tables = [wave.runs.assign(wave=wave.number) for wave in self.waves]
-        if not tables:
+        """The runs of the finished waves, each with its `wave`."""
+        if not self.waves:
             return pd.DataFrame(columns=["run", *self.problem.inputs, *self.problem.outputs, "status", "wave"])
-        return pd.concat(tables, ignore_index=True)
+        return pd.concat([wave.runs.assign(wave=wave.number) for wave in self.waves], ignore_index=True)
+
+    @property
+    def every_run(self) -> pd.DataFrame:
+        """The runs of the finished waves, and then those of the next."""
+        if self.unfinished.empty:
+            return self.runs
+        begun = unmarked(self.unfinished).assign(held_back=False, wave=self.next_wave)
+        return pd.concat([self.runs, begun], ignore_index=True) if self.waves else begun
 
     @cached_property
     def nroy(self) -> NROY:
         if not self.waves:
-            return self.nroy_of([])
-        last = self.waves[-1]
-        nroy = self.until(last.number - 1).nroy_after(last.emulators, last.rule)
-        return nroy.with_volume(last.volume)
+            return NROY.of_cuts(self.domain, [], self.seed.child("nroy", 0))
+        return self.until(len(self.waves) - 1).nroy_after(self.waves[-1]).with_volume(self.waves[-1].volume)
 
-    def nroy_after(self, emulators: dict[str, Emulator], rule: Rule) -> NROY:
-        """What would be left if the next wave had these emulators.
-
-        In the paper each wave's cut is final. An adaptive emulator has seen all runs, so it judges every point anew.
-        """
-        space, targets = self.problem.space, self.problem.targets_at
-        if self.settings.strategy == "adaptive":
-            newest = self.emulators | emulators
-            return self.nroy_of([Cut(space, targets(self.next_wave), newest, rule, True, last=self.emulators)])
-        stages = [*((wave.emulators, wave.rule) for wave in self.waves), (emulators, rule)]
-        return self.nroy_of([Cut(space, targets(number), *stage) for number, stage in enumerate(stages, 1)])
-
-    def nroy_of(self, cuts: list[Cut]) -> NROY:
-        simulator = self.problem.simulator
-        rows = simulator.rows(self.problem) if isinstance(simulator, Database) else None
-        return NROY.of_cuts(self.problem.space, cuts, rows=rows, seed=self.seed.child("nroy", len(self.waves)))
+    def nroy_after(self, judgement: Judgement) -> NROY:
+        """Return what would be left if the next wave judged so."""
+        cuts = self.settings.strategy.region([*self.waves, judgement])
+        return NROY.of_cuts(self.domain, cuts, self.seed.child("nroy", len(self.waves)))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hmstudy.emulators.diagnostics import typical_noise_sd
-from hmstudy.emulators.emulator import Emulator
+from hmstudy.emulators.protocol import Emulator
 from hmstudy.matching.history import History, Status
-from hmstudy.nroy.region import NROY, Survey
+from hmstudy.nroy.domains import Survey
+from hmstudy.nroy.region import NROY
 from hmstudy.problem import Array, Target
 
 # Converged: exact emulators would keep at least this share. Stalled: the last wave kept at least this share.
@@ -15,14 +15,18 @@ MOST_POINTS = 1000
 
 
 def _noise_is_established(history: History, emulator: Emulator) -> bool:
-    """A nugget also holds whatever the mean and kernel failed to fit.
+    """Return whether an emulator's nugget, which also holds whatever it failed to fit, is the simulator's noise.
 
-    It counts as the simulator's noise when replicates have measured it, or when it has not moved with more runs.
+    It counts as that when replicates have measured it, or when it has not moved with more runs.
     """
-    if emulator.training.replicates >= len(emulator.training):
+    if emulator.noise_is_measured:
         return True
-    before = history.waves[-1].diagnostics.to_dict("records") if history.waves and emulator.kind == "adaptive" else []
-    now = typical_noise_sd(emulator)
+    before = (
+        history.waves[-1].diagnostics.to_dict("records")
+        if history.waves and history.settings.strategy.cumulative
+        else []
+    )
+    now = emulator.summary().noise_sd
     sds = [row["noise_sd"] for row in before if row["output"] == emulator.output]
     return any(STEADY_NOISE * sd < now < sd / STEADY_NOISE for sd in sds)
 
@@ -54,7 +58,7 @@ def _why_empty(nroy: NROY, best: Array) -> str:
     ]
     for output in culprits[:5]:
         target = nroy.targets[output]
-        mean, variance = (float(value[0]) for value in nroy.emulators[output].moments(best))
+        mean, variance = (float(value[0]) for value in nroy.emulators[output].prediction(best).moments())
         # Through the score itself, so that it holds on any scale and for the wave that rules the point out.
         gap = max(float(target.distance(nroy.emulators[output].mean(best))[0]), scores[output] * target.variance**0.5)
         spread = (gap / scores[output]) ** 2 if scores[output] else variance
@@ -67,7 +71,7 @@ def _why_empty(nroy: NROY, best: Array) -> str:
 
 
 def explain(history: History, nroy: NROY, survey: Survey) -> tuple[Status, str]:
-    """`history` is the match before this wave, and `nroy` the space after it."""
+    """Return a wave's status and its reason. `history` is the match before the wave, and `nroy` the space after it."""
     if not survey.volume.value:
         return "empty", _why_empty(nroy, survey.cube)
     if not nroy.targets:
@@ -79,6 +83,6 @@ def explain(history: History, nroy: NROY, survey: Survey) -> tuple[Status, str]:
     if history.waves and survey.volume.value >= STALLED * history.waves[-1].volume.value and kept < CONVERGED:
         return "emulator-limited", (
             f"Shrinking has stopped early: the emulators set the size, not the error budget, as {exact}. "
-            + ("Try more runs a wave." if history.settings.strategy == "adaptive" else "Try the adaptive strategy.")
+            + history.settings.strategy.advice
         )
     return "shrinking", f"NROY space may shrink further: {exact}. Another wave should help."

@@ -1,14 +1,13 @@
 """What one wave rules out: its emulators against their targets, under a rule."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from hmstudy.emulators.emulator import Emulator
-from hmstudy.nroy.judge import ForeignJudge, Judge, RetrialJudge
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.judge import Judge
 from hmstudy.nroy.rule import Rule
-from hmstudy.problem import Array, Space, Target
+from hmstudy.problem import Array, Target
 
 
 def take_points(cube: Array, rows: Array) -> Array:
@@ -17,27 +16,16 @@ def take_points(cube: Array, rows: Array) -> Array:
 
 
 class Cut:
-    """`own_scale` is as for `Judge`. Where `last` has the emulator that one follows, see `RetrialJudge`."""
+    """A judge for each target, and the rule that joins their implausibilities."""
 
-    def __init__(
-        self,
-        space: Space,
-        targets: Mapping[str, Target],
-        emulators: Mapping[str, Any],
-        rule: Rule,
-        own_scale: bool = False,
-        last: Mapping[str, Emulator] | None = None,
-    ) -> None:
-        def judge(output: str, emulator: Any) -> Judge | ForeignJudge:
-            if type(emulator) is not Emulator or emulator.space != space:
-                return ForeignJudge(space, output, targets[output], emulator)
-            if last and last.get(output, emulator) is not emulator:
-                return RetrialJudge(targets[output], emulator, last[output])
-            return Judge(targets[output], emulator, own_scale)
-
-        self.rule = rule
-        self.judges = {output: judge(output, emulators[output]) for output in targets if output in emulators}
+    def __init__(self, judges: Mapping[str, Judge], rule: Rule) -> None:
+        self.judges, self.rule = dict(judges), rule
         self._failure_rates = dict.fromkeys(self.judges, 1.0)
+
+    @classmethod
+    def plain(cls, targets: Mapping[str, Target], emulators: Mapping[str, Emulator], rule: Rule) -> "Cut":
+        """Judge each target that has an emulator by the mean and variance that its `predict` gives."""
+        return cls({name: Judge(targets[name], emulators[name]) for name in targets if name in emulators}, rule)
 
     def scores(self, cube: Array) -> Array:
         """A row for each target."""

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hmstudy.emulators.bounds import UNKNOWN, Bound, tighter
-from hmstudy.emulators.emulator import Emulator
-from hmstudy.errors import InputError
-from hmstudy.problem import Array, Space, Target
+from hmstudy.emulators.gp.bounds import UNKNOWN, Bound, Ladder, tighter
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.problem import Array, Target
 
 # A bound settles a verdict only with this much to spare; nearer the cut-off, the plain formula decides.
 MARGIN = 1e-6
@@ -17,39 +16,17 @@ FEW_POINTS, PILOT_POINTS = 200, 128
 SETTLING_COST = 500
 
 
-class ForeignJudge:
-    """For any object with `predict(points) -> mean, variance`."""
-
-    def __init__(self, space: Space, output: str, target: Target, emulator: Any) -> None:
-        if not callable(getattr(emulator, "predict", None)):
-            raise InputError(f"the emulator of {output!r} needs a method predict(points) that gives mean and variance")
-        self.space, self.output, self.target, self.emulator = space, output, target, emulator
-
-    def score(self, cube: Array) -> Array:
-        prediction = self.emulator.predict(self.space.from_cube(cube))
-        try:
-            mean, variance = (np.broadcast_to(np.asarray(part, float).ravel(), len(cube)) for part in prediction)
-        except (TypeError, ValueError):
-            raise InputError(f"predict of {self.output!r} must give (mean, variance), a value a point each") from None
-        if np.isnan(mean).any() or not np.all(variance >= 0):
-            raise InputError(f"predict of {self.output!r} gave a NaN or a negative variance")
-        return self.target.implausibility(mean, variance)
-
-    def passes(self, cube: Array, cutoff: float) -> Array:
-        return self.score(cube) < cutoff
-
-
 class Judge:
-    """For our own emulators, whose bounds settle most verdicts early.
+    """Gives the implausibility of points, and says which pass. An emulator's bounds settle most verdicts early.
 
     With `own_scale`, a log-scale emulator is judged on that scale; otherwise by the moments that `predict` gives.
     """
 
-    def __init__(self, target: Target, emulator: Emulator, own_scale: bool) -> None:
+    def __init__(self, target: Target, emulator: Emulator, own_scale: bool = False) -> None:
         self.target, self.emulator = target, emulator
         self.by_moments = not (own_scale or emulator.scale.linear)
         self._plans: dict[Emulator, tuple[float, int, list[Bound]]] = {}
-        self.latent_ends = emulator.scale.ends(target)
+        self.latent_ends = target.ends_on(emulator.scale)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plans hold the bounds, which are large and which the receiver may have already."""
@@ -59,7 +36,7 @@ class Judge:
         scale = self.emulator.scale
         if self.by_moments:
             return self.target.implausibility(*scale.moments(mean, variance))
-        return scale.implausibility(self.target, mean, variance)
+        return self.target.implausibility_on(scale, mean, variance)
 
     def score(self, cube: Array) -> Array:
         return self._plain(cube)
@@ -68,17 +45,17 @@ class Judge:
         mean, own, noise = self.emulator.latent(cube)
         return self.of_latent(mean, own + noise)
 
-    def _settle(self, emulator: Emulator, bracket: Array, cutoff: float) -> tuple[Array, Array]:
+    def _settle(self, ladder: Ladder, bracket: Array, cutoff: float) -> tuple[Array, Array]:
         """Which points surely pass, and which are still open."""
-        (mean, error, variance), (least, most_noise) = bracket, emulator.noise_limits
-        most = variance * (emulator.widening.limits[1] * emulator.widening.doubt) + most_noise
+        (mean, error, variance), scale = bracket, self.emulator.scale
+        least, most = ladder.least_variance, ladder.most_variance(variance)
         if self.by_moments:
-            corners = [emulator.scale.moments(end, v) for end in (mean - error, mean + error) for v in (least, most)]
+            corners = [scale.moments(end, v) for end in (mean - error, mean + error) for v in (least, most)]
             means, variances = np.array(corners).swapaxes(0, 1)
             nearest = np.clip(self.target.nearest(means[0]), means.min(axis=0), means.max(axis=0))
             lowest = self.target.implausibility(nearest, variances.max(axis=0))
             return np.zeros(len(mean), bool), lowest < cutoff * (1 + MARGIN)
-        if emulator.scale.linear:
+        if scale.linear:
             distance, budget = self.target.distance(mean), self.target.floored_variance
             sure = distance + error < cutoff * (1 - MARGIN) * np.sqrt(least + budget)
             return sure, (distance - error < cutoff * (1 + MARGIN) * np.sqrt(most + budget)) & ~sure
@@ -89,43 +66,41 @@ class Judge:
         sure[possible] = highest < cutoff * (1 - MARGIN)
         return sure, possible & ~sure
 
-    def _plan(self, emulator: Emulator, points: Array, cutoff: float) -> list[Bound]:
+    def _plan(self, ladder: Ladder, points: Array, cutoff: float) -> list[Bound]:
         """The cheapest selection of the bounds, as tried on a few of the points. Verdicts are the same with any."""
         pilot = np.ascontiguousarray(points[:, :: points.shape[1] // PILOT_POINTS])
         # Selection number s holds the bounds whose bits are set in s.
         brackets = np.broadcast_to(np.array([0, UNKNOWN, UNKNOWN])[:, None, None], (3, 1, pilot.shape[1]))
-        for bound in emulator.bounds:
+        for bound in ladder.rungs:
             brackets = np.concatenate([brackets, tighter(brackets, bound(pilot)[:, None])], axis=1)
-        still_open = self._settle(emulator, brackets.reshape(3, -1), cutoff)[1].reshape(brackets.shape[1:])
+        still_open = self._settle(ladder, brackets.reshape(3, -1), cutoff)[1].reshape(brackets.shape[1:])
         shares, spent = (still_open.sum(axis=1) + 0.5) / pilot.shape[1], np.zeros(1)
-        for bound in emulator.bounds:
+        for bound in ladder.rungs:
             spent = np.append(spent, spent + shares[: len(spent)] * (bound.cost + SETTLING_COST))
-        best = int(np.argmin(spent + shares * (emulator.posterior.moments_sweep.cost + SETTLING_COST)))
-        return [bound for bit, bound in enumerate(emulator.bounds) if best >> bit & 1]
+        best = int(np.argmin(spent + shares * (ladder.full_cost + SETTLING_COST)))
+        return [bound for bit, bound in enumerate(ladder.rungs) if best >> bit & 1]
 
     def passes(self, cube: Array, cutoff: float) -> Array:
         return self.emulator.by_patch(cube, partial(self._passes, cutoff))
 
     def _passes(self, cutoff: float, emulator: Emulator, cube: Array) -> Array:
-        if len(cube) <= FEW_POINTS:
+        if len(cube) <= FEW_POINTS or (ladder := emulator.bounds) is None:
             return self._plain(cube) < cutoff
-        points = emulator.features(cube)
+        points = ladder.features(cube)
         planned_cutoff, planned_points, plan = self._plans.get(emulator, (0.0, 0, []))
         if planned_cutoff != cutoff or len(cube) > 4 * planned_points:
-            plan = self._plan(emulator, points, cutoff)
+            plan = self._plan(ladder, points, cutoff)
             self._plans[emulator] = cutoff, len(cube), plan
         verdicts, rows, bracket = np.zeros(len(cube), bool), np.arange(len(cube)), None
-        # No bound allows for the doubt beside a step.
-        beside_steps = np.flatnonzero(emulator.ridges.unsure(cube.T).any(axis=0))
         for bound in plan:
             bracket = bound(points) if bracket is None else tighter(bracket, bound(points))
-            sure, still_open = self._settle(emulator, bracket, cutoff)
+            sure, still_open = self._settle(ladder, bracket, cutoff)
             verdicts[rows[sure]] = True
             left = np.flatnonzero(still_open)
             rows, points, bracket = rows[left], points.take(left, axis=1), bracket.take(left, axis=1)
         verdicts[rows] = self._plain(points[: cube.shape[1]].T) < cutoff
-        if len(beside_steps):
-            verdicts[beside_steps] = self._plain(cube[beside_steps]) < cutoff
+        if len(exempt := ladder.exempt(cube)):
+            verdicts[exempt] = self._plain(cube[exempt]) < cutoff
         return verdicts
 
 
@@ -136,14 +111,14 @@ class RetrialJudge(Judge):
     target both around the old mean and around the new. A new bar that is merely wider lets nothing back in.
     """
 
-    def __init__(self, target: Target, emulator: Emulator, last: Emulator) -> None:
+    def __init__(self, target: Target, emulator: Any, last: Emulator) -> None:
         super().__init__(target, emulator, own_scale=True)
-        self.last = Judge(target, last, own_scale=True)
+        self.last, self._shortfall = Judge(target, last, own_scale=True), emulator.last_shortfall
 
     def _standing(self, cube: Array) -> Array:
         last = self.last.emulator
         mean, own, noise = last.latent(cube)
-        variance = (own + noise) * self.emulator.last_shortfall
+        variance = (own + noise) * self._shortfall
         new_mean = last.scale.forward(self.emulator.mean(cube))
         return np.minimum(self.last.of_latent(mean, variance), self.last.of_latent(new_mean, variance))
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hmstudy.emulators.cells import Cells
-from hmstudy.emulators.posterior import column_squares
+from hmstudy.emulators.gp.cells import Cells
+from hmstudy.emulators.gp.posterior import column_squares
 from hmstudy.nroy.screen import Screen
 from hmstudy.problem import Array
 

@@ -6,12 +6,11 @@ from itertools import count
 
 import numpy as np
 
-from hmstudy.emulators.posterior import blocks
 from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Array
 from hmstudy.seeds import Seed
-from hmstudy.workers import Workers
+from hmstudy.workers import Workers, blocks
 
 FIRST_ROUND = 10_000
 SHARD = 2**18

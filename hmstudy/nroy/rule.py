@@ -34,6 +34,11 @@ class Rule:
         kept_by_each = TRUTH_TO_KEEP ** (1 / max(targets, 1))
         return cls(max(THREE_SIGMA, round(NormalDist().inv_cdf((1 + kept_by_each) / 2), 2)))
 
+    def require_targets(self, count: int) -> None:
+        """Raise InputError if so few targets could never rule anything out."""
+        if self.nth > count:
+            raise InputError(f"nth = {self.nth} needs that many targets, and there are {count}")
+
     def combine(self, by_target: Array) -> Array:
         """One implausibility for each column of a targets-by-points array."""
         if len(by_target) < self.nth:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hmstudy.emulators.emulator import BLOCK
-from hmstudy.emulators.posterior import blocks
+from hmstudy.emulators.protocol import BLOCK
 from hmstudy.nroy.cut import Cut, take_points
 from hmstudy.nroy.rule import THREE_SIGMA
 from hmstudy.problem import Array, Space
-from hmstudy.workers import one_thread
+from hmstudy.workers import blocks, one_thread
 
 
 class Screen:

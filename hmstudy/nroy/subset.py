@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hmstudy.nroy.screen import Screen
+from hmstudy.nroy.smc import Particles
 from hmstudy.nroy.volume import TAIL, Volume
 from hmstudy.problem import Array
 from hmstudy.seeds import Seed
@@ -22,7 +23,6 @@ KEPT_SHARE = 0.25
 LEAST_SIZE = 1e-40
 MOST_STEPS = 60
 LAST_LEVEL_EFFORT = 4
-JUMP_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,39 +35,13 @@ class Island:
     screened: int
 
 
-class _Chains:
-    """Metropolis moves that keep a population uniform below a level."""
-
-    def __init__(self, screen: Screen, rng: np.random.Generator) -> None:
-        self.screen, self.rng, self.screened = screen, rng, 0
-        self.stride = 1 / np.sqrt(screen.space.dimension)
-
-    def _proposals(self, points: Array, guides: Array) -> Array:
-        """Differential evolution: differences of other points have the region's own shape, however thin it is."""
-        rng, count = self.rng, len(points)
-        differences = guides[rng.integers(len(guides), size=count)] - guides[rng.integers(len(guides), size=count)]
-        # A whole difference carries a point between separate parts; short ones serve curved and narrow places.
-        strides = np.where(rng.random(count) < JUMP_SHARE, 1.0, self.stride * np.exp(rng.normal(0, 0.7, count)))
-        # Moving only some inputs frees those that the targets hardly constrain.
-        moving = rng.random(points.shape) < np.where(strides == 1, 1, rng.choice([0.3, 1.0], count))[:, None]
-        jitter = 1 + 0.02 * rng.standard_normal(points.shape) * (strides != 1)[:, None]
-        # Wrapping round keeps the proposal symmetric, and wastes none on the cube's faces.
-        return (points + strides[:, None] * differences * moving * jitter + 1) % 2 - 1
-
-    def mix(self, points: Array, level: float, effort: int = 1) -> Array:
-        """Step until the points have moved a few times each. Each half is guided by the other, as it stands."""
-        halves, moves = np.array_split(points, 2), 0.0
-        for _ in range(MOST_STEPS * effort):
-            for moved, guides in (halves, halves[::-1]):
-                proposals = self._proposals(moved, guides)
-                accepted = self.screen.keeps(self.screen.space.snap(proposals), level)
-                moved[accepted] = proposals[accepted]
-                self.screened += len(moved)
-                self.stride = min(self.stride * np.exp(accepted.mean() - 0.3), 0.7)
-                moves += accepted.mean() / 2
-            if moves >= effort * (3 + points.shape[1] / 4):
-                break
-        return np.vstack(halves)
+def _mix(particles: Particles, screen: Screen, level: float, effort: int) -> None:
+    """Move the particles, keeping them uniform below a level, until each has moved a few times."""
+    moves = 0.0
+    for _ in range(MOST_STEPS * effort):
+        moves += particles.move(lambda _, proposals: screen.keeps(screen.space.snap(proposals), level))
+        if moves >= effort * (3 + screen.space.dimension / 4):
+            return
 
 
 def _stalled(levels: list[tuple[float, float]], cutoff: float) -> bool:
@@ -78,27 +52,25 @@ def _stalled(levels: list[tuple[float, float]], cutoff: float) -> bool:
 
 def _island(screen: Screen, population: int, seed: Seed) -> Island:
     rng, space = seed.rng(), screen.space
-    chains, size = _Chains(screen, rng), 1.0
-    points = rng.uniform(-1, 1, (population, space.dimension))
+    particles, size = Particles(rng.uniform(-1, 1, (population, space.dimension)), rng), 1.0
     levels: list[tuple[float, float]] = []
     while True:
-        scores = screen.score(space.snap(points))
+        scores = screen.score(space.snap(particles.points))
         ordered = np.sort(scores)
         level = ordered[int(KEPT_SHARE * population)]
         if level == ordered[0]:  # a plateau holds the lowest share: step to its edge instead
             level = ordered[min(np.searchsorted(ordered, level, "right"), population - 1)]
         level = max(level, screen.cutoff)
-        below = np.flatnonzero(scores < level)
+        below = scores < level
         levels.append((level, ordered[0]))
-        if not len(below) or size < LEAST_SIZE or _stalled(levels, screen.cutoff):
-            return Island(False, size, space.snap(points[[np.argmin(scores)]]), chains.screened)
-        size *= len(below) / population
+        if not below.any() or size < LEAST_SIZE or _stalled(levels, screen.cutoff):
+            return Island(False, size, space.snap(particles.points[[np.argmin(scores)]]), particles.proposals)
+        size *= below.mean()
         last = level == screen.cutoff
-        # Copies stay in one half. A point guided by its own copy would be drawn inwards, and the size overstated.
-        parents = rng.permutation(below)[np.arange(population) * len(below) // population]
-        points = chains.mix(points[parents], level, LAST_LEVEL_EFFORT if last else 1)
+        particles.resample(below, population)
+        _mix(particles, screen, level, LAST_LEVEL_EFFORT if last else 1)
         if last:
-            return Island(True, size, space.snap(np.unique(points, axis=0)), chains.screened)
+            return Island(True, size, space.snap(np.unique(particles.points, axis=0)), particles.proposals)
 
 
 def subset_simulation(screen: Screen, wanted: int, seed: Seed, workers: Workers) -> tuple[Volume, Array]:

@@ -43,7 +43,7 @@ def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
     plots = [next(StudySections(waves).sizes())] if len(waves) > 1 else []
     sizes = Section("Size by wave", [*plots, wave_table(waves), notes_table(history)])
     counts = [counted(problem.space.dimension, "input"), counted(len(problem.targets), "target")]
-    subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy} strategy."
+    subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy.name} strategy."
     return Contents(
         title, subtitle, [Section("Findings", match_summary(history, waves, conflicts)), sizes, *match_sections(match)]
     )

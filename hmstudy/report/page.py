@@ -19,22 +19,16 @@ from hmstudy.report.blocks import Block
 from hmstudy.report.sections.findings import state_of
 from hmstudy.report.sections.study import wave_table
 from hmstudy.store.folder import Folder
-from hmstudy.store.results import Results, load
-from hmstudy.store.writing import REPORT
+from hmstudy.store.layout import REPORT
+from hmstudy.store.results import Results
 from hmstudy.workers import one_thread
 
 COMPARISON = "comparison.html"
 
 
 @one_thread
-def write_report(source: Any, path: str | PathLike[str] | None = None) -> Path | str:
-    """Write the report of a match, of results or their folder, or of a list of those to compare. Says where it is.
-
-    It goes by default into the (first) results folder, as report.html or comparison.html. `path` is another file
-    or an existing folder.
-    """
-    sources = list(source) if isinstance(source, list | tuple) else [source]
-    sources = [load(each) if isinstance(each, str | PathLike) else each for each in sources]
+def write_page(sources: Sequence[Any], path: str | PathLike[str] | None) -> Path | str:
+    """Write the report of one match, or of the results of one or more studies, and return where it is."""
     if not sources or (len(sources) > 1 and not all(isinstance(each, Results) for each in sources)):
         raise InputError("give a match, or one or more results folders; save matches to compare them")
     if len(sources) > 1:

@@ -22,7 +22,8 @@ from hmstudy.report.charts.panels import nothing, thinned
 from hmstudy.report.charts.style import SPARE_COLOURS, Spec, branch_colour, faded
 from hmstudy.seeds import Seed
 from hmstudy.simulators import reservoir
-from hmstudy.simulators.database import Database
+from hmstudy.simulators.running import all_runs_of
+from hmstudy.strategies import roles
 
 MATRIX_INPUTS, PANELS, ROWS = 6, 9, 32
 
@@ -30,8 +31,8 @@ MATRIX_INPUTS, PANELS, ROWS = 6, 9, 32
 def colour_of(source: Any) -> str:
     """A lone emulator has the colour of the branch that uses its kind throughout."""
     if hasattr(source, "history") or hasattr(source, "waves"):
-        return branch_colour(history_of(source).settings.strategy)
-    return branch_colour({"regression": "regression", "gp": "gp1"}.get(getattr(source, "kind", ""), "adaptive"))
+        return branch_colour(history_of(source).settings.strategy.name)
+    return branch_colour(roles.BY_KIND.get(getattr(source, "kind", ""), roles.DEFAULT))
 
 
 def waves_of(source: Any) -> pd.DataFrame:
@@ -40,7 +41,7 @@ def waves_of(source: Any) -> pd.DataFrame:
         return comparison.waves_with_endings(source)
     history = history_of(source)
     table = wave_rows(history)
-    labels = {"problem": "match", "condition": "", "branch": history.settings.strategy, "replicate": 1}
+    labels = {"problem": "match", "condition": "", "branch": history.settings.strategy.name, "replicate": 1}
     return table.assign(**labels, total_runs=table["runs"].cumsum(), truth_kept=float("nan"), perfect=float("nan"))
 
 
@@ -96,11 +97,11 @@ def true_space(match: Any) -> Spec:
     """A database's true NROY space against the one that a match found (the paper's figures 8 and 9)."""
     history = history_of(match)
     problem, last = history.problem, history.waves[-1]
-    if not isinstance(problem.simulator, Database):
+    if (rows := all_runs_of(problem)) is None:
         raise InputError("the true NROY space is known only for a match that draws its runs from a database")
-    true = thinned(problem.simulator.rows(problem)[perfect_rows(problem, last.rule)], 2000)
+    true = thinned(rows[perfect_rows(problem, rows, last.rule)], 2000)
     names, kept = most_constrained(history, 3), history.nroy.contains(true)
-    return space.true_space(problem.space, names, history.settings.strategy, last.sample, true, kept)
+    return space.true_space(problem.space, names, history.settings.strategy.name, last.sample, true, kept)
 
 
 def pairs(source: Any, wave: int | None = None, names: Sequence[str] | None = None, **options: Any) -> Spec:

@@ -1,1 +1,1 @@
-"""Whatever turns inputs into outputs: functions, commands, databases and the built-in problems."""
+"""Whatever turns inputs into outputs: a function, a command, or a table of runs."""

@@ -1,7 +1,6 @@
 """A user's files, packed for workers that cannot see the user's disk."""
 
-import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from hashlib import sha256
@@ -9,20 +8,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hmstudy.errors import InputError
+from hmstudy.simulators.fingerprint import digest_of
+from hmstudy.simulators.sources import imports_in, module_files, source_digests
 
 MAX_BUNDLE_BYTES = 10**8
+CODE_SUFFIXES = {".py", ".r", ".jl", ".m", ".sh", ".pl", ".rb", ".js", ".awk", ".jar", ".so", ".exe"}
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Files by their paths under `origin`."""
+    """The contents of files, by their paths under `origin`."""
 
     origin: Path
     files: tuple[tuple[str, bytes], ...] = field(repr=False)
+    listed: tuple[Path, ...] = field(compare=False)
+    """The files and folders that were asked for."""
 
     @classmethod
-    def of(cls, origin: Path, paths: Iterable[Path]) -> "Bundle":
-        """These files and folders, and every module under `origin` that their Python files import."""
+    def of(cls, origin: Path, paths: Sequence[Path]) -> "Bundle":
+        """Pack these files and folders, and every module under `origin` that their Python files import."""
         waiting = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*")) if file.is_file()]
         if (size := sum(file.stat().st_size for file in waiting)) > MAX_BUNDLE_BYTES:
             raise InputError(
@@ -34,15 +38,34 @@ class Bundle:
             file = waiting.pop()
             if (name := file.relative_to(origin).as_posix()) not in files and "__pycache__" not in file.parts:
                 files[name] = file.read_bytes()
-                waiting += _imported_files(file, origin) if file.suffix == ".py" else ()
-        return cls(origin, tuple(sorted(files.items())))
+                waiting += _imported_files(file, files[name], origin) if file.suffix == ".py" else ()
+        return cls(origin, tuple(sorted(files.items())), tuple(paths))
 
     @cached_property
     def digest(self) -> str:
         return sha256(b"".join(name.encode() + sha256(content).digest() for name, content in self.files)).hexdigest()
 
+    def fingerprint(self) -> dict[str, str]:
+        """Digest the files, and the user's modules elsewhere that they import.
+
+        Code counts as it was packed. Data counts as it is on disk now, which shows whether the simulator writes it.
+        """
+        python = [content for name, content in self.files if name.endswith(".py")]
+        parts = source_digests(
+            {".".join(parts) for source in python for level, parts in imports_in(source) if not level}
+        )
+        for name, content in self.files:
+            on_disk = not is_code(name, content) and (self.origin / name).is_file()
+            parts |= file_part(name, (self.origin / name).read_bytes() if on_disk else content)
+        for folder in filter(Path.is_dir, self.listed):
+            names = sorted(
+                file.relative_to(folder).as_posix() for file in folder.rglob("*") if "__pycache__" not in file.parts
+            )
+            parts[f"the data folder {folder.name}"] = digest_of(repr(names).encode())
+        return parts
+
     def folder(self) -> Path:
-        """The original folder where it is to be seen unchanged, so that files beside these are found; else a copy."""
+        """Return the original folder, where it is to be seen unchanged, or else a copy of the files."""
         paths = {self.origin / name: content for name, content in self.files}
         if self.origin.is_dir() and all(path.is_file() and path.read_bytes() == data for path, data in paths.items()):
             return self.origin
@@ -60,18 +83,17 @@ def _unpacked(bundle: Bundle) -> TemporaryDirectory[str]:
     return folder
 
 
-def _imported_files(file: Path, origin: Path) -> Iterator[Path]:
-    """Read from the source, so that imports inside functions count too."""
-    try:
-        tree = ast.parse(file.read_bytes())
-    except SyntaxError:  # running it gives the better message
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
-            roots = {file.parents[level - 1]} if level else {origin, file.parent}
-            for alias in node.names:
-                parts = [part for part in f"{package}.{alias.name}".split(".") if part]
-                stems = [root.joinpath(*parts[: end + 1]) for root in roots for end in range(len(parts))]
-                paths = (path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py"))
-                yield from (path for path in paths if path.is_relative_to(origin) and path.is_file())
+def _imported_files(file: Path, source: bytes, origin: Path) -> Iterator[Path]:
+    for level, parts in imports_in(source):
+        for root in {file.parents[level - 1]} if level else {origin, file.parent}:
+            yield from (path for path in module_files(root, parts) if path.is_relative_to(origin))
+
+
+def is_code(name: str, content: bytes) -> bool:
+    """Return whether a file is a program or its source, which a simulator does not write as it may write data."""
+    return Path(name).suffix.lower() in CODE_SUFFIXES or content.startswith((b"#!", b"\x7fELF"))
+
+
+def file_part(name: str, content: bytes) -> dict[str, str]:
+    """Return a file's entry in a fingerprint."""
+    return {f"the {'' if is_code(name, content) else 'data '}file {name}": digest_of(content)}

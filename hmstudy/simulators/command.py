@@ -5,36 +5,46 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
-from hashlib import sha256
 from itertools import count
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from hmstudy.errors import HmstudyError, InputError
-from hmstudy.problem import require_count
-from hmstudy.simulators.bundle import Bundle
-from hmstudy.simulators.outcomes import Outcomes, Request, Simulator, require_positive
-from hmstudy.simulators.printed import read_outputs
+from hmstudy.files.decoding import open_text
+from hmstudy.files.writing import write_csv
+from hmstudy.problem import Problem, require_count, require_positive
+from hmstudy.simulators.bundle import MAX_BUNDLE_BYTES, Bundle, file_part
+from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.process import run_process
-from hmstudy.tables import write_csv
+from hmstudy.simulators.program_output import read_outputs
+from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
+from hmstudy.simulators.runs import GIVEN
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 OWN_PLACEHOLDERS = ("run", "seed", "python")
+STDOUT = "stdout.txt"
+PRINTED, PRINTED_BY = "printed", "printed_by"
+"""The columns that keep what a run printed, if that could not be read, and which version of the program it was."""
+MAX_PRINTED_BYTES = 10**6
 
 
 @dataclass(frozen=True)
 class Command(Simulator):
-    """`{name}` in an argument or in `template` stands for an input, as do `{run}`, `{seed}` and `{python}`.
+    """A program that makes one run, given as a list of arguments.
+
+    `{name}` in an argument or in `template` stands for an input, as do `{run}`, `{seed}` and `{python}`.
 
     Each run gets a folder under `folder`, with `input_file`, copies of `files`, and its logs.
     Outputs are read from `output_file` in it, or else from standard output.
+    `columns` maps the problem's names for outputs to the program's, where they differ.
     `folder`, `files`, `template` and arguments that name a file are relative to `base`.
     """
 
@@ -43,6 +53,7 @@ class Command(Simulator):
     input_file: str = "inputs.json"
     template: str | PathLike[str] | None = None
     output_file: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[str | PathLike[str]] = ()
     timeout: float | None = None
     retries: int = 0
@@ -50,6 +61,7 @@ class Command(Simulator):
     folder: str | PathLike[str] = "runs"
     base: Path = field(default_factory=Path.cwd)
     bundle: Bundle = field(init=False, repr=False)
+    names_only_outputs = False
 
     def __post_init__(self) -> None:
         if isinstance(self.arguments, str) or not self.arguments:
@@ -76,12 +88,12 @@ class Command(Simulator):
         return listed + [self.base / path for path in named if not path.is_absolute() and ".." not in path.parts]
 
     def _names_a_file(self, argument: str, folder: Path) -> bool:
-        """A run's own files do not count, though a trial by hand may have left some of those names in `base`."""
+        """Return whether an argument is a file in `folder`, other than one that each run has of its own."""
         own = (Path(self.input_file), Path(self.output_file or ""))
         return Path(argument) not in own and os.path.isfile(folder / argument)  # noqa: PTH113  False for overlong text
 
     def _require_program(self) -> None:
-        """One with an absolute path is taken on trust, as it may be installed on the workers alone."""
+        """Check that the program exists. An absolute path is taken on trust, as only the workers may have it."""
         program = self.arguments[0]
         if Path(program).is_absolute() or PLACEHOLDER.fullmatch(program) or shutil.which(self.base / program):
             return
@@ -94,41 +106,83 @@ class Command(Simulator):
                 f"there is no program {program!r} in {self.base} or on PATH. Each argument is an item of its own"
             )
 
-    def check(self, inputs: Sequence[str]) -> None:
-        """Find a mistyped placeholder before any run is made."""
-        known = [*inputs, *OWN_PLACEHOLDERS]
+    def check(self, problem: Problem) -> None:
+        """Find a mistyped placeholder or output before any run is made."""
+        known = [*problem.inputs, *OWN_PLACEHOLDERS]
         for argument in self.arguments:
             if (found := re.fullmatch(r"(?:[-\w]+=)?\{([\w ]+)\}", argument)) and found[1] not in known:
                 close = get_close_matches(found[1], known, n=1)
                 hint = f" Did you mean {{{close[0]}}}?" if close else ""
                 raise InputError(f"{argument!r} names no input.{hint} Allowed: {', '.join(known)}")
+        if unknown := [name for name in self.columns if name not in problem.outputs]:
+            raise InputError(f"columns renames {unknown[0]!r}, which is not in {', '.join(problem.outputs)}")
 
-    def fingerprint(self) -> str:
-        parts = (self.arguments, self.input_file, self.output_file, self.bundle.digest)
-        return sha256(repr(parts).encode()).hexdigest()
+    def fingerprint(self) -> dict[str, str]:
+        parts = self.bundle.fingerprint() | {"the simulator": repr((self.arguments, self.input_file, self.output_file))}
+        packed = {self.base / name for name, _ in self.bundle.files}
+        named = [self.base / word for word in self.arguments if self._names_a_file(word, self.base)]
+        for path in (
+            named if self._names_a_file(self.arguments[0], self.base) else [*named, *_on_path(self.arguments[0])]
+        ):
+            # The Python that runs hmstudy differs from one installation to the next, and is not the user's model.
+            if (
+                path not in packed
+                and path.resolve() != Path(sys.executable).resolve()
+                and path.stat().st_size <= MAX_BUNDLE_BYTES
+            ):
+                parts |= (
+                    Bundle.of(path.parent, [path]).fingerprint()
+                    if path.suffix == ".py"
+                    else file_part(str(path), path.read_bytes())
+                )
+        return parts
 
-    def prepare(self, request: Request) -> None:
-        self.check(list(request.inputs))
+    def run(self, batch: Batch) -> Iterator[Outcomes]:
+        for one in batch.split(1):
+            for _ in range(self.retries + 1):
+                if not (outcome := self._attempt(one, self._new_folder(one))).error:
+                    break
+            yield outcome
 
-    def run(self, request: Request) -> Outcomes:
-        return Outcomes.join([self._with_retries(one) for one in request.split(1)])
+    def read_again(self, batch: Batch, earlier: Mapping[str, Any]) -> Outcomes | None:
+        if not isinstance(printed := earlier.get(PRINTED), str) or earlier.get(PRINTED_BY) != self._version:
+            return None
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, Path(self.output_file or STDOUT).name)).write_text(printed, encoding="utf-8")
+            with suppress(InputError):
+                return self._outcome(batch, path)
+        return None
 
-    def _with_retries(self, request: Request) -> Outcomes:
-        for _ in range(self.retries + 1):
-            folder = self._new_folder(request)
-            try:
-                found = self._attempt(request, folder)
-            except HmstudyError as error:
-                failure = f"{error} (logs in {folder})"
-                continue
-            missing = [name for name in request.outputs if name not in found]
-            note = f"the program gave no number for {', '.join(missing[:10])} (logs in {folder})" if missing else ""
-            return Outcomes(request.ids, np.array([[found.get(name, np.nan) for name in request.outputs]]), [note])
-        return Outcomes.failure(request, failure)
+    @property
+    def _version(self) -> str:
+        return Fingerprint(self.fingerprint()).digest
 
-    def _new_folder(self, request: Request) -> Path:
-        """Never one that exists, so that no attempt can read an earlier one's outputs."""
-        name = f"run{request.ids[0]:05d}-seed{request.seeds[0]}"
+    def _outcome(self, batch: Batch, path: Path) -> Outcomes:
+        labels = {self.columns.get(name, name): name for name in batch.outputs}
+        found = read_outputs(path, list(labels))
+        others = {
+            label + GIVEN * (label in batch.outputs): [value] for label, value in found.items() if label not in labels
+        }
+        return Outcomes(batch, {name: [found[label]] for label, name in labels.items() if label in found} | others)
+
+    def _attempt(self, batch: Batch, folder: Path) -> Outcomes:
+        output = folder / (self.output_file or STDOUT)
+        try:
+            self._start(batch, folder)
+        except HmstudyError as error:
+            return Outcomes(batch, {}, f"{error} (logs in {folder})")
+        try:
+            return self._outcome(batch, output)
+        except InputError as error:
+            kept = {}
+            if output.is_file() and output.stat().st_size <= MAX_PRINTED_BYTES:
+                with open_text(output) as file:
+                    kept = {PRINTED: [file.read()], PRINTED_BY: [self._version]}
+            return Outcomes(batch, kept, f"{error} (logs in {folder})")
+
+    def _new_folder(self, batch: Batch) -> Path:
+        """Make a folder that did not exist, so that no attempt can read an earlier one's outputs."""
+        name = f"run{batch.numbers[0]:05d}-seed{batch.seeds[0]}"
         for attempt in count(1):
             folder = self.base / self.folder / (name if attempt == 1 else f"{name}-{attempt}")
             with suppress(FileExistsError):
@@ -136,9 +190,10 @@ class Command(Simulator):
                 break
         return folder
 
-    def _attempt(self, request: Request, folder: Path) -> dict[str, float]:
+    def _start(self, batch: Batch, folder: Path) -> None:
+        """Fill the run's folder, and run the program in it."""
         source = self.bundle.folder()
-        values = {"run": request.ids[0], "seed": request.seeds[0], "python": sys.executable} | request.point()
+        values = {"run": batch.numbers[0], "seed": batch.seeds[0], "python": sys.executable} | batch.point()
 
         def fill(text: str) -> str:
             return PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
@@ -148,19 +203,24 @@ class Command(Simulator):
             copy.parent.mkdir(parents=True, exist_ok=True)
             original = source / copy.relative_to(folder)
             (shutil.copytree if original.is_dir() else shutil.copy)(original, copy)
+        if self.output_file:  # One that came among the copies is some other run's.
+            (folder / self.output_file).unlink(missing_ok=True)
         (folder / self.input_file).parent.mkdir(parents=True, exist_ok=True)
         if self.template:
             text = (source / self.template).read_bytes().decode(errors="surrogateescape")
             (folder / self.input_file).write_bytes(fill(text).encode(errors="surrogateescape"))
         else:
-            _write_inputs(folder / self.input_file, request.point())
+            _write_inputs(folder / self.input_file, batch.point())
 
         arguments = [
             str(source / word) if self._names_a_file(word, source) and not (folder / word).exists() else fill(word)
             for word in self.arguments
         ]
         run_process(arguments, folder, self.timeout)
-        return read_outputs(folder / (self.output_file or "stdout.txt"), request.outputs)
+
+
+def _on_path(program: str) -> list[Path]:
+    return [Path(found) for found in [shutil.which(program)] if found]
 
 
 def _write_inputs(path: Path, point: dict[str, float]) -> None:

@@ -1,22 +1,26 @@
 """A table of existing runs that stands in for the simulator."""
 
-from collections.abc import Mapping
-from hashlib import sha256
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
+from hmstudy.nroy.domains import Domain, Rows
 from hmstudy.problem import Problem
 from hmstudy.simulators.ensemble import Source, read_ensemble
+from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
 
 MAX_ROWS = 5_000_000
 
 
-class Database:
+class Database(Simulator):
     """Designs are drawn from the rows of a file or DataFrame, and sizes are counted over them.
 
     `columns` maps the problem's names to the table's, where they differ.
     """
+
+    batch_size = MAX_ROWS
 
     def __init__(self, source: Source, columns: Mapping[str, str] | None = None) -> None:
         self.source = source
@@ -27,22 +31,31 @@ class Database:
     def __repr__(self) -> str:
         return f"Database({f'{len(self.source):,} rows' if isinstance(self.source, pd.DataFrame) else self.source})"
 
-    def rows(self, problem: Problem) -> pd.DataFrame:
-        """Inputs and outputs."""
+    def all_runs(self, problem: Problem) -> pd.DataFrame:
+        """Return the table's rows: the inputs, the outputs, and then its other columns."""
         names = (*problem.inputs, *problem.outputs)
         if names not in self._rows:
             if unknown := [name for name in self.columns if name not in names]:
                 raise InputError(f"the database's columns rename {unknown[0]!r}, which is not in {', '.join(names)}")
-            table = read_ensemble(problem, self.source, problem.outputs, columns=self.columns, max_rows=MAX_ROWS)
-            self._rows[names] = table[list(names)]
+            self._rows[names] = read_ensemble(
+                problem, self.source, problem.outputs, columns=self.columns, max_rows=MAX_ROWS
+            )
         return self._rows[names]
 
-    def look_up(self, problem: Problem, design: pd.DataFrame) -> pd.DataFrame:
-        """The design with its outputs. Replicates are handed out in turn, and those that a point lacks left out."""
-        names, rows = problem.space.names, self.rows(problem)
-        rows = rows.loc[rows[names[0]].isin(design[names[0]]), [*names, *problem.outputs]]
-        asked, held = (table.assign(replicate=table.groupby(names).cumcount()) for table in (design, rows))
-        return asked.merge(held, on=[*names, "replicate"]).drop(columns="replicate")
+    def check(self, problem: Problem) -> None:
+        self.all_runs(problem)
 
-    def fingerprint(self, problem: Problem) -> str:
-        return sha256(self.rows(problem).to_numpy(float).tobytes()).hexdigest()
+    def domain(self, problem: Problem) -> Domain:
+        return Rows(problem.space, self.all_runs(problem))
+
+    def run(self, batch: Batch) -> Iterator[Outcomes]:
+        """Look the runs up. A point's replicates are handed out in turn, and those that it lacks are left out."""
+        names, rows = list(batch.inputs), self._rows[*batch.inputs, *batch.outputs]
+        rows = rows[rows[names[0]].isin(batch.inputs[names[0]])]
+        asked, held = (
+            pd.MultiIndex.from_arrays([*(table[name] for name in names), table.groupby(names).cumcount()])
+            for table in (pd.DataFrame(batch.inputs), rows)
+        )
+        places = held.get_indexer(asked)
+        found = rows.iloc[places[places >= 0]]
+        yield Outcomes(batch[np.flatnonzero(places >= 0)], {name: column.to_numpy() for name, column in found.items()})

@@ -6,17 +6,23 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hmstudy.errors import InputError
-from hmstudy.problem import MAX_RUNS, Array, Input, Problem, numeric_columns
-from hmstudy.tables import read_table
-from hmstudy.tables.header import locate, tidy
+from hmstudy.files.header import locate, tidy
+from hmstudy.files.numbers import as_numbers_or_text
+from hmstudy.files.reading import read_table
+from hmstudy.files.summaries import refuse_summaries
+from hmstudy.problem import MAX_RUNS, Array, Input, Problem, name_key, numeric_columns
+from hmstudy.simulators.runs import GIVEN
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 FAR_OUTSIDE = 2.0
-"""Widths of its range by which an input may miss it; further out, the units are probably wrong."""
+"""An input may miss its range by so many widths of it. Further out, the units are probably wrong."""
 FEW_RUNS = 3
+UNNAMED = "Unnamed: "
+"""How the name of a column with no heading begins, as in pandas."""
 
 
 def read_ensemble(
@@ -27,26 +33,27 @@ def read_ensemble(
     columns: Mapping[str, str] | None = None,
     max_rows: int = MAX_RUNS,
 ) -> pd.DataFrame:
-    """`run`, inputs and outputs. The table may lack `run`, fixed inputs and outputs not `needed`."""
+    """Return a table's inputs, its outputs, and then its other columns, with `run` among them if it has one.
+
+    The table may lack fixed inputs, and outputs that are not `needed`. Those outputs are absent from the result.
+    """
     spelled = {name: name for name in (*problem.inputs, *problem.outputs)} | dict(columns or {})
     required = [spelled[name] for name in (*problem.space.names, *needed)]
     optional = [label for label in spelled.values() if label not in required]
     source = pd.DataFrame(source) if isinstance(source, Mapping | list) else source
     if isinstance(source, pd.DataFrame):
         table, where = _from_frame(source, required, optional, max_rows), ""
-        ids = source.loc[:, ~source.columns.duplicated()].get("run")
     elif isinstance(source, str | PathLike):
         switches = [spelled[name] for name, limits in problem.inputs.items() if limits == Input.switch()]
-        table = read_table(source, required, optional, switches=switches, others=["run"], max_rows=max_rows)
-        ids, where = table.get("run"), f"{source}: "
+        table = read_table(source, required, optional, switches=switches, others=None, max_rows=max_rows)
+        where = f"{source}: "
     else:
         raise InputError(f"runs must be a DataFrame or the path of a table, not {type(source).__name__}")
 
-    absent = {name: limits.low for name, limits in problem.inputs.items()}
-    runs = {name: table.get(label, absent.get(name, np.nan)) for name, label in spelled.items()}
-    ensemble = pd.DataFrame(runs)
+    fixed = {name: np.full(len(table), float(limits.low)) for name, limits in problem.inputs.items()}
+    ensemble = fixed | {name: table[label].to_numpy(float) for name, label in spelled.items() if label in table}
     for name, limits in problem.inputs.items():
-        values = ensemble[name].to_numpy(float)
+        values = ensemble[name]
         for cause, wrong in _faults(limits, values).items():
             if len(rows := np.flatnonzero(wrong)):
                 more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
@@ -54,21 +61,40 @@ def read_ensemble(
                 raise InputError(f"{where}{cell}: {values[rows[0]]:g} {cause}")
         if limits.integer:
             ensemble[name] = np.rint(values).astype(np.int64)
-    return ensemble.reset_index(drop=True).assign(run=ids.to_numpy() if isinstance(ids, pd.Series) else None)
+    return pd.DataFrame(ensemble | _other_columns(table, spelled))
+
+
+def _other_columns(table: pd.DataFrame, spelled: dict[str, str]) -> dict[str, Array]:
+    others: dict[str, Array] = {}
+    for place, (label, column) in enumerate(table.items(), 1):
+        if label not in spelled.values() and (label or column.astype("str").str.strip().any()):
+            name = "run" if name_key(label) == "run" and "run" not in table else label or f"{UNNAMED}{place}"
+            while name in others or name in spelled:
+                name += GIVEN
+            others[name] = as_numbers_or_text(column)
+    return others
 
 
 def _from_frame(source: pd.DataFrame, required: list[str], optional: list[str], max_rows: int) -> pd.DataFrame:
     if not 0 < len(source) <= max_rows:
         raise InputError(f"the table has {len(source):,} rows; the limit is 1 to {max_rows:,}")
-    source = source.iloc[:, ~_echoes(source)]
-    positions = locate([tidy(str(label)) for label in source.columns], required, optional)
-    named = source.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
-    floats = numeric_columns(named, list(positions))
-    return pd.DataFrame(dict(zip(positions, floats, strict=True)), index=pd.RangeIndex(1, len(source) + 1))
+    if source.index.name == "run" and "run" not in source:
+        source = source.reset_index()
+    rows = pd.RangeIndex(1, len(source) + 1)
+    texts = [column for column in (source.index, *(column for _, column in source.items())) if column.dtype.kind == "O"]
+    refuse_summaries([pa.array(column.astype("str")) for column in texts], rows.to_numpy())
+    table = source.iloc[:, ~_echoes(source)].set_axis(rows)
+    labels = [tidy(str(label)) for label in table.columns]
+    positions = locate(labels, required, optional)
+    for name, place in positions.items():
+        labels[place] = name
+    table = table.set_axis(labels, axis=1)
+    table[list(positions)] = np.column_stack(numeric_columns(table, list(positions)))
+    return table
 
 
 def _echoes(table: pd.DataFrame) -> Array:
-    """Which columns repeat an earlier one, as when a design is joined to results that hold its inputs too."""
+    """Return which columns repeat an earlier one, as when a design is joined to results that hold its inputs too."""
     echoes = table.columns.duplicated()
     for at in np.flatnonzero(echoes).tolist():
         echoes[at] = table.iloc[:, at].equals(table[table.columns[at]].iloc[:, 0])
@@ -76,12 +102,12 @@ def _echoes(table: pd.DataFrame) -> Array:
 
 
 def excess(limits: Input, values: Array) -> Array:
-    """How far outside the range, in widths."""
+    """Return how far each value lies outside the range, in widths of it."""
     return (np.abs(limits.to_cube(values)) - 1) / 2
 
 
 def _faults(limits: Input, values: Array) -> dict[str, Array]:
-    """Which values have each fault."""
+    """Return, for each thing that can be wrong with an input, which of the values have that fault."""
     faults = {"cannot be an input. Fill it in, or delete the row": ~np.isfinite(values)}
     if limits.low == limits.high:
         moved = ~np.isclose(values, limits.low, rtol=1e-3, atol=0)

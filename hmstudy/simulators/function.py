@@ -3,8 +3,10 @@
 import inspect
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any
@@ -12,12 +14,13 @@ from typing import Any
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem import require_count
-from hmstudy.simulators.outcomes import Outcomes, Request, Simulator, require_positive
-from hmstudy.simulators.returned import outcome_of_one, outcomes_of_batch
-from hmstudy.simulators.shipping import Shipped
+from hmstudy.problem import Problem, name_key, require_count, require_positive
+from hmstudy.signals import never_swallowing_stops
+from hmstudy.simulators.batching import SPLIT_INTO
+from hmstudy.simulators.function_results import outcome_of_one, outcomes_of_batch
+from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
+from hmstudy.simulators.shipping import LiveFunction, Shipped
 
-SPLIT_INTO = 32
 GIVEN_A_TABLE = (
     "A function is given a DataFrame of runs, and an array if it asks for `seed`. If yours takes one run at a time, "
     "say so: hm.Function(f, batch=False), or batch = false in a study file"
@@ -26,11 +29,11 @@ GIVEN_A_TABLE = (
 
 @dataclass(frozen=True)
 class Function(Simulator):
-    """With `batch`, a DataFrame of inputs to columns of outputs. Without, one run's inputs to its outputs.
+    """A function from a DataFrame of inputs to columns of outputs or, with `batch=False`, from one run's to its own.
 
     One run comes as keyword arguments if the function's parameters name inputs, and as one dict otherwise.
     `batch=None` means a batch, unless several parameters are named after inputs, or there are only keywords.
-    A parameter called `seed` is handed each run's seed. `batch_size` fixes how many runs a call gets.
+    A parameter called `seed` is handed each run's seed. `batch_size` fixes how many runs a task gets.
     """
 
     function: Callable[..., Any] | Shipped
@@ -44,64 +47,93 @@ class Function(Simulator):
             raise InputError(f"hm.Function needs a function, not {self.function!r}")
         if self.batch_size is not None:
             require_count("batch_size", self.batch_size)
-        elif self.batch is False:
-            object.__setattr__(self, "batch_size", 1)
         require_positive("cpus", self.cpus)
 
-    def fingerprint(self) -> str:
-        return self.function.fingerprint() if isinstance(self.function, Shipped) else ""
+    @property
+    def shipped(self) -> Shipped:
+        return self.function if isinstance(self.function, Shipped) else LiveFunction(self.function)
 
-    def _loaded(self) -> Callable[..., Any]:
-        return self.function.load() if isinstance(self.function, Shipped) else self.function
+    @cached_property
+    def _calls(self) -> dict[tuple[str, ...], "_Call"]:
+        return {}
 
-    def prepare(self, request: Request) -> None:
-        self._loaded()
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the loaded function, which a worker loads for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_calls"}
 
-    def run(self, request: Request) -> Outcomes:
-        call = _Call(self._loaded(), list(request.inputs))
-        if self.batch or (self.batch is None and not call.plainly_takes_one):
-            return _isolating(call.batch, request)
-        return Outcomes.join([_isolating(call.one, one) for one in request.split(1)])
+    def _call(self, inputs: Sequence[str]) -> "_Call":
+        if tuple(inputs) not in self._calls:
+            self._calls[tuple(inputs)] = _Call(self.shipped.load(), list(inputs), self.batch)
+        return self._calls[tuple(inputs)]
+
+    def check(self, problem: Problem) -> None:
+        self._call(list(problem.inputs))
+
+    def takes_one_run(self, inputs: Sequence[str]) -> bool:
+        return self._call(inputs).takes_one
+
+    def fingerprint(self) -> dict[str, str]:
+        return self.shipped.fingerprint()
+
+    def run(self, batch: Batch) -> Iterator[Outcomes]:
+        call = self._call(list(batch.inputs))
+        for part in batch.split(1) if call.takes_one else [batch]:
+            yield from _isolating(call, part)
 
 
 class _Call:
-    """Hands a function its inputs in the way that its parameters ask for."""
+    """Hands a function its inputs in the way that its parameters ask for. Raises InputError if that is unclear."""
 
-    def __init__(self, function: Callable[..., Any], inputs: list[str]) -> None:
-        try:
+    def __init__(self, function: Callable[..., Any], inputs: list[str], batch: bool | None) -> None:
+        parameters = []
+        with suppress(ValueError):  # compiled functions have no signature
             parameters = list(inspect.signature(function).parameters.values())
-        except ValueError:  # compiled functions have no signature
-            parameters = []
         plain = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         named = [p.name for p in plain if p.name in inputs]
-        keywords = inputs if any(p.kind is p.VAR_KEYWORD for p in parameters) else named
-        unmet = any(p.default is p.empty and p.name not in (*inputs, "seed") for p in plain)
-        self.function, self.keywords = function, [] if unmet else keywords
-        self.takes_seed = any(p.name == "seed" for p in plain) and "seed" not in self.keywords
+        spare = [p for p in plain if p.name not in (*inputs, "seed")]
+        required = [p.name for p in spare if p.default is p.empty]
+        keywords = [] if required else inputs if any(p.kind is p.VAR_KEYWORD for p in parameters) else named
         # A lone parameter may be a table that happens to be called after an input, as `x` often is.
         takes_a_table = any(p.kind < p.KEYWORD_ONLY and p.name != "seed" for p in parameters)
-        self.plainly_takes_one = bool(self.keywords) and (len(named) > 1 or not takes_a_table)
+        plainly_takes_one = bool(keywords) and (len(named) > 1 or not takes_a_table)
+        self.takes_one = plainly_takes_one if batch is None else not batch
+        self._function, self._keywords = function, keywords if self.takes_one else []
+        self._takes_seed = any(p.name == "seed" for p in plain) and "seed" not in self._keywords
 
-    def one(self, request: Request) -> Outcomes:
-        point, seed = request.point(), {"seed": int(request.seeds[0])} if self.takes_seed else {}
-        if self.keywords:
-            return outcome_of_one(request, self.function(**{name: point[name] for name in self.keywords}, **seed))
-        return outcome_of_one(request, self.function(point, **seed))
+        given = self._keywords or [p.name for p in parameters[:1]]
+        unused = [name for name in inputs if name not in (self._keywords or inputs)]
+        for p in sorted((p for p in plain if p.name not in (*given, "seed")), key=lambda p: p.name in inputs):
+            alike = [name for name in inputs if name_key(name) == name_key(p.name) and name not in named]
+            if p.default is p.empty or alike or unused:
+                raise InputError(
+                    f"the function's parameter {p.name!r} would be given nothing"
+                    + "".join(f", and the input {name!r} would not reach it" for name in (alike or unused)[:1])
+                    + f". Name its parameters exactly after the inputs ({', '.join(inputs[:20])}), or take one table"
+                )
 
-    def batch(self, request: Request) -> Outcomes:
-        inputs = pd.DataFrame(request.inputs, copy=True)  # the function may write to it
-        seeds = {"seed": request.seeds.copy()} if self.takes_seed else {}
-        return outcomes_of_batch(request, self.function(inputs, **seeds), inputs)
+    def __call__(self, batch: Batch) -> Outcomes:
+        if not self.takes_one:
+            inputs = pd.DataFrame(batch.inputs, copy=True)  # the function may write to it
+            seeds = {"seed": batch.seeds.copy()} if self._takes_seed else {}
+            return outcomes_of_batch(batch, self._function(inputs, **seeds), inputs)
+        point, seed = batch.point(), {"seed": int(batch.seeds[0])} if self._takes_seed else {}
+        if self._keywords:
+            return outcome_of_one(batch, self._function(**{name: point[name] for name in self._keywords}, **seed))
+        return outcome_of_one(batch, self._function(point, **seed))
 
 
-def _isolating(call: Callable[[Request], Outcomes], request: Request) -> Outcomes:
-    """A batch that goes wrong is run again in parts, until each error belongs to one run."""
-    try:
-        return call(request)
-    except (Exception, SystemExit) as error:
-        if len(request) == 1:
-            return Outcomes.failure(request, _describe(error))
-    return Outcomes.join([_isolating(call, part) for part in request.split(math.ceil(len(request) / SPLIT_INTO))])
+def _isolating(call: _Call, batch: Batch) -> Iterator[Outcomes]:
+    """Make one call. If it goes wrong, make it again in parts, until each error belongs to one run."""
+    with never_swallowing_stops():
+        try:
+            outcomes = call(batch)
+        except (Exception, SystemExit) as error:
+            outcomes = Outcomes(batch, {}, _describe(error))
+    if outcomes.error and len(batch) > 1:
+        for part in batch.split(math.ceil(len(batch) / SPLIT_INTO)):
+            yield from _isolating(call, part)
+    else:
+        yield outcomes
 
 
 def _describe(error: BaseException) -> str:

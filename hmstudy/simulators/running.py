@@ -1,47 +1,28 @@
-"""Make the runs of a design, whatever the simulator, and hand each over as soon as it is safe to store."""
+"""Making the runs of a design, whatever the simulator, and handing each over as soon as it has finished."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hmstudy.errors import HmstudyError, InputError
+from hmstudy.files.arrow import from_frame, stacked
+from hmstudy.nroy.domains import Box, Domain, at_points_of
 from hmstudy.problem import Array, Problem
 from hmstudy.seeds import Seed
 from hmstudy.simulators.batching import in_batches
-from hmstudy.simulators.database import Database
 from hmstudy.simulators.function import Function
-from hmstudy.simulators.outcomes import Request, Simulator, runs_table
+from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
+from hmstudy.simulators.runs import RETRY, await_retry, gathered, runs_table, unmarked, were_simulated
 from hmstudy.workers import IN_PROCESS, Workers
 
 GIVE_UP_AFTER = 30
-"""Design points. A simulator that fails on 80% of its space fails at all of them once in a thousand designs."""
+"""A simulator that fails on 80% of its space fails at so many design points once in a thousand designs."""
 
-
-def simulate(
-    problem: Problem, design: pd.DataFrame, seed: Seed, workers: Workers = IN_PROCESS, *, proven: bool = False
-) -> Iterator[pd.DataFrame]:
-    """Tables of finished runs: the design's columns, the outputs, `status` and `failure`.
-
-    Unless the simulator is `proven` by an earlier run of this match, failures are held back until one run succeeds,
-    so that a bug leaves nothing stored that its fix would have to undo.
-    """
-    if design.empty:
-        return
-    # The first points of the design, not the first to finish: on many workers, quick crashes all come first.
-    first_points = design.drop_duplicates(problem.space.names)[:GIVE_UP_AFTER]
-    awaited = set(design["run"][design["run"] <= first_points["run"].max()])
-    held: list[pd.DataFrame] = []
-    for runs in _tables(problem, design, seed, workers):
-        held.append(runs)
-        proven = proven or bool((runs["status"] != "failed").any())
-        if proven:
-            yield from held
-            held.clear()
-        elif not (awaited := awaited - set(runs["run"])):
-            break
-    if held:
-        raise HmstudyError(_always_fails(problem, pd.concat(held).sort_values("run")))
+Record = Callable[[pa.Table], None]
+"""Takes runs that have just finished, and keeps them safe."""
 
 
 def as_simulator(simulator: object) -> Simulator:
@@ -54,44 +35,144 @@ def as_simulator(simulator: object) -> Simulator:
     return Function(simulator)
 
 
-def fingerprint(problem: Problem) -> str:
-    """Changes when the simulator's source, command or rows do."""
-    if isinstance(problem.simulator, Database):
-        return problem.simulator.fingerprint(problem)
-    return "" if problem.simulator is None else as_simulator(problem.simulator).fingerprint()
+def domain_of(problem: Problem) -> Domain:
+    """Return the points at which a problem's runs can be made."""
+    return Box(problem.space) if problem.simulator is None else as_simulator(problem.simulator).domain(problem)
 
 
-def default_runs(problem: Problem) -> int:
-    """Runs a wave: the paper's twenty an input, within bounds that suit very few inputs and very many."""
-    dimension = problem.space.dimension
-    return max(30, min(20 * dimension, 400), 10 * dimension)
+def all_runs_of(problem: Problem) -> pd.DataFrame | None:
+    """Return the table from which a problem's runs are looked up, or None if there is none."""
+    return None if problem.simulator is None else as_simulator(problem.simulator).all_runs(problem)
 
 
-def run_seeds(seed: Seed, ids: Array) -> Array:
-    """Distinct for distinct ids, and below 2^31 so that any language's generator takes them."""
+def run_seeds(seed: Seed, numbers: Array) -> Array:
+    """Return a different seed for each run's number. They are below 2^31, so that any language takes them."""
     mask = np.uint64(2**31 - 1)
-    seeds = ids.astype(np.uint64) & mask
+    seeds = numbers.astype(np.uint64) & mask
     for key in seed.rng().integers(2**31, size=3, dtype=np.uint64):  # each step is one-to-one
         seeds = ((seeds ^ key) * np.uint64(0x2C1B3C6D)) & mask
         seeds ^= seeds >> np.uint64(15)
     return seeds.astype(np.int64)
 
 
-def _tables(problem: Problem, design: pd.DataFrame, seed: Seed, workers: Workers) -> Iterator[pd.DataFrame]:
-    ids = design["run"].to_numpy()
-    design = design.assign(run_seed=(seeds := run_seeds(seed, ids)))
-    if isinstance(problem.simulator, Database):
-        found = problem.simulator.look_up(problem, design)
-        yield runs_table(found[list(design)], problem.outputs, found[problem.outputs].to_numpy(float))
-        return
-    request = Request(ids, seeds, {name: design[name].to_numpy() for name in problem.inputs}, problem.outputs)
-    by_id = pd.Index(ids)
-    for outcomes in in_batches(as_simulator(problem.simulator), request, workers):
-        rows = design.iloc[by_id.get_indexer(outcomes.ids)]
-        yield runs_table(rows, problem.outputs, outcomes.values, outcomes.errors)
+def still_to_run(problem: Problem, design: pd.DataFrame, finished: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of a design that `finished` has no run for."""
+    if (done := finished[~await_retry(finished)]).empty:
+        return design
+    rest, columns = design[~design["run"].isin(done["run"])], ["run", *problem.space.names]
+    # Runs of a design of another size may have been made at some of these points already.
+    ours, theirs = (pd.MultiIndex.from_frame(table[columns].astype(float)) for table in (done, design))
+    return rest[~at_points_of(rest, done[~ours.isin(theirs)], problem.space)]
 
 
-def _always_fails(problem: Problem, runs: pd.DataFrame) -> str:
-    first = runs.iloc[0]
-    point = ", ".join(f"{name}={first[name]:.6g}" for name in problem.inputs)
-    return f"the simulator failed on its first {len(runs):,} runs. The first error, at {point}:\n{first['failure']}"
+def mark_for_retry(runs: pd.DataFrame, record: Record) -> pd.DataFrame:
+    """Mark the simulator's failed runs to be made again when the match goes on. Returns all the runs."""
+    failed = runs[(runs["status"] == "failed") & were_simulated(runs) & ~await_retry(runs)].assign(**{RETRY: 1.0})
+    if failed.empty:
+        return runs
+    record(from_frame(failed))
+    return gathered([runs, failed])
+
+
+def make_runs(
+    problem: Problem,
+    design: pd.DataFrame,
+    seed: Seed,
+    finished: pd.DataFrame,
+    record: Record,
+    workers: Workers = IN_PROCESS,
+    seen: Collection[str] = (),
+) -> pd.DataFrame:
+    """Make the runs of a design that are not `finished`, giving each to `record` at once. Returns old and new together.
+
+    `seen` names the outputs that earlier waves had. A simulator that seems broken is stopped with HmstudyError.
+    """
+    seen = {*seen, *outputs_in(finished[finished["status"] != "failed"], problem)}
+    if not seen:  # Nothing has worked yet, so the problem or the simulator may have been mended since.
+        finished = mark_for_retry(finished, record)
+    tables = []
+    if len(rest := still_to_run(problem, design, finished)):
+        watch = _Watch(problem, rest, seen)
+        for arrived in _outcomes(problem, rest, seed, finished[await_retry(finished)], workers):
+            tables.append(stacked([watch.table_of(outcomes) for outcomes in arrived]))
+            record(tables[-1])
+            if complaint := watch.complaint():
+                mark_for_retry(gathered([finished, *tables]), record)
+                raise HmstudyError(complaint)
+    return unmarked(gathered([finished[~await_retry(finished)], *tables]))
+
+
+def outputs_in(runs: pd.DataFrame, problem: Problem) -> list[str]:
+    """Return the problem's outputs of which some run has a value."""
+    return [name for name in problem.outputs if name in runs and runs[name].notna().any()]
+
+
+def _outcomes(
+    problem: Problem, design: pd.DataFrame, seed: Seed, failed: pd.DataFrame, workers: Workers
+) -> Iterator[list[Outcomes]]:
+    simulator, numbers = as_simulator(problem.simulator), design["run"].to_numpy()
+    simulator.check(problem)
+    inputs = {name: design[name].to_numpy() for name in problem.inputs}
+    batch, needed = Batch(numbers, run_seeds(seed, numbers), inputs, problem.outputs), np.ones(len(numbers), bool)
+    for row, earlier in zip(pd.Index(numbers).get_indexer(failed["run"]), failed.to_dict("records"), strict=True):
+        one = batch[row : row + 1]
+        same = row >= 0 and ({"run_seed": one.seeds[0]} | one.point()).items() <= earlier.items()
+        if same and (outcomes := simulator.read_again(one, earlier)):
+            needed[row] = False
+            yield [outcomes]
+    if needed.any():
+        # Looking runs up is quicker than sending their table to a worker.
+        yield from in_batches(simulator, batch[needed], workers if simulator.all_runs(problem) is None else IN_PROCESS)
+
+
+class _Watch:
+    """Turns outcomes into runs, and notices a simulator that never works or never gives one of the outputs."""
+
+    def __init__(self, problem: Problem, design: pd.DataFrame, seen: set[str]) -> None:
+        self._problem, self._worked, self._unnamed = problem, bool(seen), set(problem.outputs) - seen
+        self._names_only_outputs = as_simulator(problem.simulator).names_only_outputs
+        self._first_failure: tuple[int, str] | None = None
+        self._misnamed, self._count = "", 0
+        # The first points of the design, not the first to finish: on many workers, quick crashes all come first.
+        first_points = design.drop_duplicates(problem.space.names)[:GIVE_UP_AFTER] if self._unnamed else design
+        self._awaited = set(design["run"][design["run"] <= first_points["run"].max()])
+
+    def table_of(self, outcomes: Outcomes) -> pa.Table:
+        batch = outcomes.batch
+        if not outcomes.error:
+            outcomes = self._checked_for_names(outcomes)
+        design = {"run": batch.numbers, **batch.inputs, "run_seed": batch.seeds}
+        runs = runs_table(design, batch.outputs, outcomes.columns, outcomes.error)
+        self._awaited.difference_update(batch.numbers.tolist())
+        self._count += len(batch)
+        self._worked = self._worked or set(runs["status"].to_pylist()) != {"failed"}
+        if not self._worked and (not self._first_failure or batch.numbers[0] < self._first_failure[0]):
+            point = ", ".join(f"{name}={value:.6g}" for name, value in batch.point().items())
+            self._first_failure = batch.numbers[0], f"The first error, at {point}:\n{runs['failure'][0]}"
+        return runs
+
+    def _checked_for_names(self, outcomes: Outcomes) -> Outcomes:
+        """Fail runs that lack an output which has never come, if they have some other name in its place."""
+        self._unnamed.difference_update(outcomes.columns)
+        if not (self._unnamed and self._names_only_outputs):
+            return outcomes
+        if set(outcomes.columns) <= {*self._problem.inputs, *self._problem.outputs}:
+            return outcomes
+        self._misnamed = (
+            f"the simulator returned no {self._listed_unnamed()}; it returned {list(outcomes.columns)[:20]}"
+        )
+        return replace(outcomes, error=self._misnamed)
+
+    def _listed_unnamed(self) -> str:
+        return ", ".join(map(repr, sorted(self._unnamed)[:10]))
+
+    def complaint(self) -> str:
+        """Say why no more runs should be made, or nothing."""
+        advice = "Names must match exactly. For an output that a run lacks, give NaN"
+        if self._misnamed:
+            return f"{self._misnamed}. {advice}"
+        if self._awaited:
+            return ""
+        if not self._worked and self._first_failure:
+            return f"the simulator failed on its first {self._count:,} runs. {self._first_failure[1]}"
+        return f"none of {self._count:,} runs gave {self._listed_unnamed()}. {advice}" if self._unnamed else ""

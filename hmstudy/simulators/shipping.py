@@ -1,14 +1,11 @@
 """A user's function, found by name and made ready to run in another process."""
 
-import inspect
 import sys
-import sysconfig
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache, lru_cache
-from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -19,18 +16,34 @@ import cloudpickle
 
 from hmstudy.errors import InputError
 from hmstudy.simulators.bundle import Bundle
+from hmstudy.simulators.code_digests import function_digests
+from hmstudy.simulators.sources import is_installed
 
 
 class Shipped(ABC):
+    """A function in a form that can be sent to a worker."""
+
     @abstractmethod
     def load(self) -> Callable[..., Any]: ...
 
-    @abstractmethod
-    def fingerprint(self) -> str: ...
+    def fingerprint(self) -> dict[str, str]:
+        return function_digests(self.load())
+
+
+@dataclass(frozen=True)
+class LiveFunction(Shipped):
+    """A function that was handed over as it is."""
+
+    function: Callable[..., Any]
+
+    def load(self) -> Callable[..., Any]:
+        return self.function
 
 
 @dataclass(frozen=True)
 class FileFunction(Shipped):
+    """A function in a file, which travels with the files that it needs."""
+
     bundle: Bundle
     file: str
     name: str
@@ -38,8 +51,8 @@ class FileFunction(Shipped):
     def load(self) -> Callable[..., Any]:
         return _function_in(_executed(self.bundle, self.file), self.name, self.file)
 
-    def fingerprint(self) -> str:
-        return f"{self.name}:{self.bundle.digest}"
+    def fingerprint(self) -> dict[str, str]:
+        return self.bundle.fingerprint() | {"the simulator": self.name.rpartition(".")[2]}
 
 
 _executing: set[Bundle] = set()
@@ -47,7 +60,7 @@ _executing: set[Bundle] = set()
 
 @lru_cache(maxsize=1)
 def _executed(bundle: Bundle, file: str) -> ModuleType:
-    """Once a process. Another study's modules of the same names, or older versions of these, are put out first."""
+    """Import a file, once in each process. Other modules that have the names of the bundle's are put out first."""
     if bundle in _executing:
         raise InputError(f'importing {file} starts the study again; put that line under if __name__ == "__main__":')
     folder = bundle.folder()
@@ -75,10 +88,11 @@ def _module_name(file: str) -> str:
 
 @dataclass(frozen=True)
 class PickledFunction(Shipped):
-    """For a function of a notebook or a module. The pickle goes to workers, never to disk."""
+    """A function of a notebook or a module. The pickle goes to workers, never to disk."""
 
     name: str
     pickled: bytes = field(repr=False)
+    original: Callable[..., Any] | None = field(repr=False, compare=False)
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "PickledFunction":
@@ -86,7 +100,8 @@ class PickledFunction(Shipped):
         for module in local:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cls(getattr(function, "__qualname__", type(function).__qualname__), cloudpickle.dumps(function))
+            name = getattr(function, "__qualname__", type(function).__qualname__)
+            return cls(name, cloudpickle.dumps(function), function)
         except Exception as error:
             raise InputError(
                 f"the function cannot be sent to workers ({error}); put it in a file of its own"
@@ -98,31 +113,29 @@ class PickledFunction(Shipped):
     def load(self) -> Callable[..., Any]:
         return _unpickled(self.pickled)
 
-    def fingerprint(self) -> str:
-        """Of the source where there is one: a pickle differs from process to process."""
-        try:
-            return f"{self.name}:{sha256(inspect.getsource(self.load()).encode()).hexdigest()}"
-        except (OSError, TypeError):
-            return self.name
+    def fingerprint(self) -> dict[str, str]:
+        return function_digests(self.original or self.load())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"original": None}
 
 
 _unpickled = cache(cloudpickle.loads)
 
 
 def _uninstalled_modules() -> list[ModuleType]:
-    """Those that a worker with the same packages would still lack."""
-    installed = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+    """Return the loaded modules that a worker with the same packages would still lack."""
     return [
         module
         for name, module in list(sys.modules.items())
         if isinstance(file := vars(module).get("__file__") if isinstance(module, ModuleType) else None, str)
         and module.__name__ == name
-        and not (file.startswith(installed) or "-packages" in file)
+        and not is_installed(Path(file))
     ]
 
 
 def find_function(reference: str, folder: Path, files: Iterable[Path] = ()) -> Shipped:
-    """From `model.py:name`, relative to `folder`, or `package.module:name`. A notebook's module is `__main__`."""
+    """Find `model.py:name` from `folder`, or `package.module:name`. A notebook's module is `__main__`."""
     place, _, name = (part.strip() for part in reference.rpartition(":"))
     if not place or not name:
         raise InputError(f'{reference!r} must name a file or module and a function, such as "model.py:simulate"')

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
-from hmstudy.errors import HmstudyError, InputError
+from hmstudy.errors import DamagedError, HmstudyError, InputError
 
 Location = str | os.PathLike[str]
 
@@ -60,27 +60,24 @@ class Folder:
         return bool(self.files.get_file_info(self._path(name)).type != fs.FileType.NotFound)
 
     def names(self) -> list[str]:
-        """The finished files in order."""
+        """Return the names of the finished files, in order."""
         found = self.files.get_file_info(fs.FileSelector(self.root, allow_not_found=True))
         return sorted(info.base_name for info in found if info.is_file and not info.base_name.startswith("."))
 
     def create(self) -> None:
-        with self._explaining_failure():
+        with self.explaining_failure():
             self.files.create_dir(self.root)
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Any]:
-        """An open file. Whatever goes wrong in decoding it is blamed on the file, by name."""
+        """Open a file. Whatever goes wrong in decoding it is blamed on the file, by name."""
         try:
             with self.files.open_input_file(self._path(name)) as file:
                 yield file
         except (FileNotFoundError, HmstudyError):
             raise
         except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
-            raise HmstudyError(
-                f"{self.locate(name)} is damaged or cannot be read: {error}\n"
-                "No other file is affected. Restore it from a copy, or delete it and run the study again."
-            ) from None
+            raise DamagedError(f"{self.locate(name)} is damaged or cannot be read: {error}") from None
 
     def read(self, name: str) -> bytes:
         with self.reading(name) as file:
@@ -88,10 +85,10 @@ class Folder:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Any]:
-        """A stream that takes the place of `name` once all of it is written."""
+        """Open a stream that takes the place of `name` once all of it is written."""
         unfinished = self._path(f".{name}.part")
         try:
-            with self._explaining_failure():
+            with self.explaining_failure():
                 with self.files.open_output_stream(unfinished, compression=None) as stream:
                     yield stream
                 if self.local:
@@ -113,12 +110,13 @@ class Folder:
             self.files.delete_file(self._path(name))
 
     def remove(self) -> None:
-        """The folder and all that is in it."""
+        """Delete the folder and all that is in it."""
         with suppress(FileNotFoundError):
             self.files.delete_dir(self.root)
 
     @contextmanager
-    def _explaining_failure(self) -> Iterator[None]:
+    def explaining_failure(self) -> Iterator[None]:
+        """Turn a failure to write, such as a full disk, into a message for the user."""
         try:
             yield
         except OSError as error:

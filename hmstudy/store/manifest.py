@@ -2,17 +2,16 @@
 
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
-from hmstudy.errors import HmstudyError, InputError
+from hmstudy.errors import DamagedError, HmstudyError, InputError
 from hmstudy.store.folder import Folder
+from hmstudy.store.layout import MANIFEST, holds_results
 
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-STUDY_COPY = "study.toml"
+FORMAT_VERSION = 2
 PACKAGES = ("hmstudy", "numba", "numpy", "pandas", "pyarrow", "ray", "scipy")
 
 Label = tuple[str, str, str]
@@ -26,9 +25,11 @@ class Arm:
     condition: str = ""
     branch: str
     waves: int
-    """How many are planned. 0 for an arm that the study file no longer asks for."""
+    """How many are planned, which is 0 for an arm that the study file no longer asks for."""
     runs_per_wave: int | None = None
-    """None when the runs are made elsewhere."""
+    """It is None when the runs are made elsewhere."""
+    earlier_sizes: list[int] = field(default_factory=list)
+    """The sizes of the first waves, where they were made before `runs_per_wave` changed."""
     settings: dict[str, Any]
     noise: float = 1.0
     swept: dict[str, Any] = field(default_factory=dict)
@@ -38,6 +39,18 @@ class Arm:
     @property
     def label(self) -> Label:
         return self.problem, self.condition, self.branch
+
+    def size(self, wave: int) -> int:
+        """Return how many design points a wave has."""
+        return self.earlier_sizes[wave - 1] if wave <= len(self.earlier_sizes) else self.runs_per_wave or 0
+
+    @property
+    def size_group(self) -> tuple[str, Any]:
+        """Arms that have this in common have waves of the same sizes."""
+        return self.problem, self.swept.get("runs_per_wave")
+
+    def after_sizes(self, made: list[int]) -> "Arm":
+        return replace(self, earlier_sizes=[] if set(made) <= {self.runs_per_wave} else made)
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.problem, self.branch, self.condition and f"({self.condition})")))
@@ -49,22 +62,28 @@ def installed_versions() -> dict[str, str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """The plan of a study: its problems and its arms."""
+
+    format_version: int = FORMAT_VERSION
     name: str
     seed: int
     replicates: int = 1
+    first_replicate: int = 1
+    """Whose random numbers the folder's replicate 1 has. It differs when one match of a study is saved alone."""
     study_text: str = ""
     problems: dict[str, dict[str, Any]]
-    """By name, as `store.problems.describe` gives them."""
+    """Each problem by name, as `store.problems.describe` gives it."""
     builtins: dict[str, str] = field(default_factory=dict)
-    simulators: dict[str, str] = field(default_factory=dict)
-    """A fingerprint for each problem that has one."""
     arms: tuple[Arm, ...]
-    """Only ever added to, for files are named by an arm's position."""
+    """They are only ever added to, for waves are filed by an arm's position."""
     versions: dict[str, str] = field(default_factory=installed_versions)
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
+        """Read a folder's manifest. Raises DamagedError if it is lost, and InputError if there never was one."""
         if not folder.exists(MANIFEST):
+            if holds_results(folder):
+                raise DamagedError(f"{folder.locate(MANIFEST)} is missing")
             raise InputError(f"{folder} holds no results: it has no {MANIFEST}")
         with folder.reading(MANIFEST) as file:
             fields = json.loads(file.read())
@@ -73,19 +92,20 @@ class Manifest:
                     f"{folder} has format version {found}, which is newer than this hmstudy reads "
                     f"(format version {FORMAT_VERSION}). Upgrade hmstudy to open it."
                 )
-            del fields["format_version"]
-            return cls(**fields | {"arms": tuple(Arm(**arm) for arm in fields["arms"])})
+            fields.pop("simulators", None)  # Format 1 kept fingerprints here.
+            return cls.of_plain(fields)
 
-    def write(self, folder: Folder) -> None:
-        fields = {"format_version": FORMAT_VERSION} | asdict(self)
-        text = json.dumps(fields, indent=1, ensure_ascii=False, default=lambda number: number.item())
-        folder.write(MANIFEST, text.encode())
-        if self.study_text:
-            folder.write(STUDY_COPY, self.study_text.encode())
+    @classmethod
+    def of_plain(cls, fields: dict[str, Any]) -> "Manifest":
+        return replace(cls(**fields), arms=tuple(Arm(**arm) for arm in fields["arms"]))
+
+    def text(self) -> str:
+        return json.dumps(asdict(self), indent=1, ensure_ascii=False, default=lambda number: number.item())
 
     def conflicts(self, new: "Manifest") -> list[str]:
-        """Changes that give stored results another meaning. Further waves, replicates and arms are not among them."""
+        """List the changes that would give stored results another meaning. More waves, replicates or arms do not."""
         changes = list(_changes("seed", self.seed, new.seed))
+        changes += _changes("the replicate", self.first_replicate, new.first_replicate)
         if not self.problems.keys() & new.problems.keys():
             changes += _changes("problems", list(self.problems), list(new.problems))
         for name in filter(self.problems.__contains__, new.problems):
@@ -99,18 +119,24 @@ class Manifest:
             if old := stored.get(arm.label):
                 changes += _changes("", old.settings, arm.settings)
                 changes += _changes("redraw", old.repairs, arm.repairs)
-                if old.runs_per_wave and arm.runs_per_wave:
-                    changes += _changes("runs_per_wave", old.runs_per_wave, arm.runs_per_wave)
         return list(dict.fromkeys(changes))
 
-    def extended(self, new: "Manifest") -> "Manifest":
-        """The new plan, with room for everything stored under this one."""
-        arms = {arm.label: replace(arm, waves=0) for arm in self.arms} | {arm.label: arm for arm in new.arms}
+    def extended(self, new: "Manifest", stored_waves: Mapping[int, int]) -> "Manifest":
+        """Return the new plan, with room for everything stored under this one.
+
+        `stored_waves` gives the most waves that any replicate of each arm has. Those waves keep their sizes, in new
+        replicates and branches too, so that like is compared with like.
+        """
+        sizes: dict[tuple[str, Any], list[int]] = {}
+        for position, arm in enumerate(self.arms):
+            made = [arm.size(wave) for wave in range(1, stored_waves.get(position, 0) + 1) if arm.runs_per_wave]
+            sizes[arm.size_group] = max(made, sizes.get(arm.size_group, []), key=len)
+        arms = {arm.label: replace(arm, waves=0) for arm in self.arms}
+        arms |= {arm.label: arm.after_sizes(sizes.get(arm.size_group, [])) for arm in new.arms}
         return replace(
             new,
             problems=self.problems | new.problems,
             builtins=self.builtins | new.builtins,
-            simulators=self.simulators | new.simulators,
             arms=tuple(arms.values()),
             versions=self.versions | {name: _both(self.versions.get(name), now) for name, now in new.versions.items()},
         )
@@ -124,7 +150,7 @@ def refusal(folder: Folder, changes: list[str]) -> InputError:
 
 
 def _both(before: str | None, now: str) -> str:
-    """Every version that has written to the folder stays on record."""
+    """Add a version to a list of those that have written to the folder."""
     return ", ".join(dict.fromkeys([*(before or now).split(", "), now]))
 
 

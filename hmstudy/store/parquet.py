@@ -7,35 +7,28 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hmstudy.errors import DamagedError
+from hmstudy.files.arrow import stacked
 from hmstudy.store.folder import Folder
 
 ROW_GROUP_BYTES = 4_000_000
 
 
 def open_parquet(file: Any) -> pq.ParquetFile:
-    """From bytes or an open file."""
+    """Open Parquet that is given as bytes or as an open file, so that its checksums are verified."""
     return pq.ParquetFile(pa.BufferReader(file) if isinstance(file, bytes) else file, page_checksum_verification=True)
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
-    """For files that are soon merged into others: quick to write, rather than small."""
+    """Encode a table quickly rather than compactly, for a file that is soon merged into others."""
     sink = pa.BufferOutputStream()
     quick = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     pq.write_table(table, sink, write_page_checksum=True, **quick)
     return bytes(sink.getvalue())
 
 
-def from_frame(frame: Any) -> pa.Table:
-    """`Table.from_pandas` spends most of its time on metadata that is not wanted here."""
-    columns = [
-        pa.array(column.to_numpy() if column.dtype == float else column, from_pandas=True)
-        for _, column in frame.items()
-    ]
-    return pa.table(columns, names=list(frame.columns))
-
-
 def row_groups(folder: Folder, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    """A file piece by piece. One that does not exist has no pieces."""
+    """Yield a file's row groups. A file that does not exist has none."""
     with suppress(FileNotFoundError), folder.reading(name) as file:
         parquet = open_parquet(file)
         for group in range(parquet.num_row_groups):
@@ -60,7 +53,7 @@ class RowGroups:
             self._flush()
 
     def _flush(self) -> None:
-        rows = pa.concat_tables([self._empty, *self._waiting], promote_options="permissive")
+        rows = stacked([self._empty, *self._waiting])
         if len(rows):
             self._writer.write_table(rows.combine_chunks())
         self._waiting, self._bytes = [], 0
@@ -75,3 +68,16 @@ class RowGroups:
         else:
             with suppress(OSError):
                 self._writer.close()
+
+
+def is_sound(folder: Folder, name: str) -> bool:
+    """Return whether every page of a file decodes. Raises HmstudyError if its bytes cannot even be fetched."""
+    try:
+        for _ in row_groups(folder, name):
+            pass
+    except DamagedError:
+        with folder.reading(name) as file:  # A fault of the disk or the network is no reason to make it again.
+            while file.read(1 << 24):
+                pass
+        return False
+    return True

@@ -1,16 +1,11 @@
-"""A problem as plain data, and back. The simulator is left out, except that a database's rows are kept."""
+"""A problem as plain data, and back. Its simulator is left out."""
 
 import math
 from dataclasses import asdict
 from typing import Any
 
-import pandas as pd
-
 from hmstudy.problem import Input, Problem, Target
-from hmstudy.simulators.database import Database
-from hmstudy.store.folder import Folder
-from hmstudy.store.parquet import RowGroups, from_frame, open_parquet
-from hmstudy.store.writing import DATABASE
+from hmstudy.simulators.running import all_runs_of
 
 
 def describe(problem: Problem) -> dict[str, Any]:
@@ -18,7 +13,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         "inputs": {name: _plain(limits) for name, limits in problem.inputs.items()},
         "targets": {name: _plain(target) for name, target in problem.targets.items()},
         "forecasts": list(problem.forecasts),
-        "database": isinstance(problem.simulator, Database),
+        "database": all_runs_of(problem) is not None,
     }
 
 
@@ -31,23 +26,10 @@ def _numbers(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: float(value) if isinstance(value, str) else value for key, value in fields.items()}
 
 
-def restore(described: dict[str, Any], folder: Folder) -> Problem:
+def restore(described: dict[str, Any], simulator: Any = None) -> Problem:
     return Problem(
         inputs={name: Input(**fields) for name, fields in described["inputs"].items()},
         targets={name: Target(**_numbers(fields)) for name, fields in described["targets"].items()},
-        simulator=Database(read_database(folder)) if described["database"] and folder.exists(DATABASE) else None,
-        forecasts=tuple(described["forecasts"]),
+        simulator=simulator,
+        forecasts=described["forecasts"],
     )
-
-
-def read_database(folder: Folder) -> pd.DataFrame:
-    with folder.reading(DATABASE) as file:
-        return open_parquet(file).read().to_pandas()
-
-
-def keep_database(folder: Folder, problem: Problem) -> None:
-    """Sizes are counted over a database's rows, so results are not whole without them."""
-    if isinstance(problem.simulator, Database) and not folder.exists(DATABASE):
-        rows = from_frame(problem.simulator.rows(problem))
-        with folder.writing(DATABASE) as stream, RowGroups(stream, rows.schema) as writer:
-            writer.add(rows)

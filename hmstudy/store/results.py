@@ -1,57 +1,134 @@
 """Stored results, as DataFrames and as matches."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
+import pyarrow as pa
 
-from hmstudy.errors import InputError
-from hmstudy.matching.history import History, match_seed
-from hmstudy.matching.settings import Settings
+from hmstudy.errors import DamagedError, InputError
+from hmstudy.files.arrow import from_frame
+from hmstudy.matching.history import History
 from hmstudy.problem import Problem
-from hmstudy.store.folder import Folder, Location
-from hmstudy.store.manifest import FORMAT_VERSION, Arm, Manifest
-from hmstudy.store.problems import restore
-from hmstudy.store.records import KEYS, TABLES
-from hmstudy.store.tables import LABEL, Reached, Slot, Tables
+from hmstudy.simulators.runs import gathered, unmarked
+from hmstudy.store import format1
+from hmstudy.store.databases import stored_problems
+from hmstudy.store.folder import Folder
+from hmstudy.store.layout import RECORD, TABLES, file_of
+from hmstudy.store.lock import has_writer
+from hmstudy.store.manifest import Arm, Manifest
+from hmstudy.store.record import Record
+from hmstudy.store.replacement import current
+from hmstudy.store.steps import steps_of
+from hmstudy.store.tables import LABEL, Reached, Tables, WaveId
+from hmstudy.store.wave_tables import KEYS
 from hmstudy.store.waves import wave_from
+from hmstudy.strategies import roles
+from hmstudy.strategies.names import stored_settings
+
+Arguments = ParamSpec("Arguments")
+Found = TypeVar("Found")
 
 
-def load(folder: Location | Folder) -> "Results":
-    """Open a results folder, which may be any PyArrow file system URI. Tables are read when first asked for."""
-    return Results(Folder.of(folder))
+def _repairing(
+    read: Callable[Concatenate["Results", Arguments], Found],
+) -> Callable[Concatenate["Results", Arguments], Found]:
+    """If a method meets a missing or damaged file, have the folder repaired, and try once more."""
+
+    @wraps(read)
+    def guarded(self: "Results", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Found:
+        try:
+            return read(self, *args, **kwargs)
+        except DamagedError as damage:
+            if self._repaired:
+                raise
+            self._repaired = True
+            self._repair(damage)
+            self._open()
+            found, self._repaired = read(self, *args, **kwargs), False
+            return found
+
+    return guarded
 
 
 class Results:
-    """Every table has the columns `problem`, `condition`, `branch`, `replicate` and `wave`.
+    """The tables and matches in a results folder, read when they are first asked for.
 
-    A wave that branches share appears under each of them.
+    Every table has the columns `problem`, `condition`, `branch`, `replicate` and `wave`. A wave that branches share
+    appears under each of them.
     """
 
     def __init__(self, folder: Folder) -> None:
-        manifest = Manifest.read(folder)
-        self.folder, self._manifest, self._tables = folder, manifest, Tables(folder, manifest)
+        self.folder, self._repaired = folder, False
+        self._open()
+
+    def _repair(self, damage: DamagedError) -> None:
+        """Make what the folder lacks again. That needs more than this package has, so a subclass does it."""
+        raise damage
+
+    @_repairing
+    def _open(self) -> None:
+        for cached in ("_record", "_reached", "_unfinished"):
+            vars(self).pop(cached, None)
+        self._source = current(self.folder)
+        self.manifest = manifest = format1.with_size(self._source, Manifest.read(self._source))
+        self._tables = Tables(self._source, manifest)
         self.name, self.study_text, self.builtins = manifest.name, manifest.study_text, manifest.builtins
         self.arms, self.replicates = list(manifest.arms), manifest.replicates
-        self.provenance = {"seed": manifest.seed, "versions": manifest.versions, "format_version": FORMAT_VERSION}
+        self.provenance = {
+            "seed": manifest.seed,
+            "versions": manifest.versions,
+            "format_version": manifest.format_version,
+        }
         self.swept = list(dict.fromkeys(key for arm in self.arms for key in arm.swept))
         self.planned = manifest.replicates * sum(arm.waves > 0 for arm in self.arms)
+        if not self._source.exists(file_of("waves")):
+            self._require_recorded_waves()
+
+    def _require_recorded_waves(self) -> None:
+        stored = {wave for wave, outcome in self._tables.outcomes().items() if outcome == "wave"}
+        # A writer may have stored more since the pending files were listed.
+        if not has_writer(self.folder) and not self._record.waves.keys() <= stored:
+            raise DamagedError(f"{self.folder} lacks the tables of some waves")
 
     def __repr__(self) -> str:
         return f"<Results {self.name!r} in {self.folder}: {self.finished} of {self.planned} matches finished>"
 
-    def _repr_html_(self) -> str:
-        from hmstudy.report.page import results_html
-
-        return results_html(self)
-
     @cached_property
+    @_repairing
     def problems(self) -> dict[str, Problem]:
-        return {name: restore(described, self.folder) for name, described in self._manifest.problems.items()}
+        return stored_problems(self._source, self.manifest, in_use=any(each.waves for each in self._reached.values()))
 
     @cached_property
+    def _record(self) -> Record:
+        return Record(self._source.subfolder(RECORD))
+
+    @property
+    def record(self) -> pd.DataFrame:
+        """Every run that the folder was ever given, with the `fingerprint` of the simulator that made it."""
+        return self._record.everything()
+
+    @cached_property
+    @_repairing
     def _reached(self) -> dict[tuple[int, int], Reached]:
         return self._tables.reached()
+
+    @cached_property
+    def _unfinished(self) -> dict[WaveId, pd.DataFrame]:
+        """The runs of waves that are not stored yet."""
+        waiting: dict[str, list[pa.Table]] = {}
+        if self.manifest.format_version == 1:
+            waiting = {name: runs for (_, name), runs in format1.unfinished_runs(self._source, self.manifest).items()}
+        begun = waiting.keys() or self._record.batches.keys() - self._record.waves.values()
+        found = {}
+        for replicate in {int(number) for name in begun if (number := name.partition(".")[0]).isdigit()}:
+            for position, arm in enumerate(self.arms):
+                wave = self._reached.get((replicate, position), Reached()).waves + 1
+                if (name := steps_of(arm, wave)[-1].ensemble(replicate)) in begun:
+                    found[WaveId(replicate, position, wave)] = gathered(waiting.get(name) or self._record.tables(name))
+        return found
 
     @property
     def finished(self) -> int:
@@ -65,12 +142,15 @@ class Results:
     def complete(self) -> bool:
         return self.finished == self.planned
 
+    @_repairing
     def table(self, name: str, columns: list[str] | None = None, **equal_to: Any) -> pd.DataFrame:
-        """Part of a table, read without the rest: `table("samples", problem="f1", wave=[1, 4])`."""
+        """Read part of a table without the rest, as in `table("samples", problem="f1", wave=[1, 4])`."""
         if name not in TABLES:
             raise InputError(f"no table {name!r}; there are {', '.join(TABLES)}")
         wanted = {key: list(v) if pd.api.types.is_list_like(v) else [v] for key, v in equal_to.items()}
-        table = self._tables.read(name, columns, **wanted)
+        unfinished = self._unfinished if name == "runs" else {}
+        more = {wave: from_frame(unmarked(runs).assign(held_back=False)) for wave, runs in unfinished.items()}
+        table = self._tables.read(name, columns, more, **wanted)
         if name in ("runs", "samples") and "problem" in wanted:
             table = table.drop_columns([c for c in self._foreign_columns(wanted["problem"]) if c in table.column_names])
         return table.to_pandas()
@@ -78,7 +158,7 @@ class Results:
     def _foreign_columns(self, problems: list[str]) -> set[str]:
         names = {
             problem: {*described["inputs"], *described["targets"], *described["forecasts"]}
-            for problem, described in self._manifest.problems.items()
+            for problem, described in self.manifest.problems.items()
         }
         return set().union(*names.values()).difference(*(names.get(problem, ()) for problem in problems))
 
@@ -112,15 +192,15 @@ class Results:
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        """Planned matches that failed for good: the wave that they could not finish, and the `cause`."""
+        """The planned matches that failed for good, each with the wave that it could not finish and the `cause`."""
         stops, waves = self.table("stops"), {arm.label: arm.waves for arm in self.arms}
         last = [waves.get(label, 0) for label in zip(*(stops[key] for key in LABEL), strict=True)]
         planned = (stops["wave"] <= last) & (stops["replicate"] <= self.replicates)
         return stops.loc[stops["failed"] & planned, [*KEYS.names, "cause"]].reset_index(drop=True)
 
     def arm(self, problem: str | None = None, branch: str | None = None, condition: str | None = None) -> Arm:
-        """What is left out is the first of its kind in the study, except that `adaptive` is preferred."""
-        arms = sorted(self.arms, key=lambda arm: (arm.waves == 0, arm.branch != "adaptive"))
+        """Return one arm. What is left out is the study's first, except that the default strategy is preferred."""
+        arms = sorted(self.arms, key=lambda arm: (arm.waves == 0, not roles.is_default(arm.branch)))
         for key, wanted in (("problem", problem), ("branch", branch), ("condition", condition)):
             choices = dict.fromkeys(getattr(arm, key) for arm in arms)
             if wanted is not None and wanted not in choices:
@@ -128,20 +208,27 @@ class Results:
             arms = [arm for arm in arms if wanted in (None, getattr(arm, key))]
         return arms[0]
 
+    @_repairing
     def history(
         self, problem: str | None = None, branch: str | None = None, replicate: int = 1, condition: str | None = None
     ) -> History:
-        """One match, with its emulators and its `nroy`."""
+        """Return one match, with its runs, its emulators and its `nroy`."""
         arm = self.arm(problem, branch, condition)
         position = self.arms.index(arm)
         if (replicate, position) not in self._reached and not 1 <= replicate <= self.replicates:
             raise InputError(f"{self.folder} has no replicate {replicate}; it has 1 to {self.replicates}")
         stored = self._reached.get((replicate, position), Reached()).waves
-        records = self._tables.records(Slot(int(replicate), position, wave) for wave in range(1, stored + 1))
-        matched = self.problems[arm.problem]
-        return History(
-            matched,
-            Settings(**arm.settings),
-            match_seed(self._manifest.seed, matched, replicate),
-            tuple(wave_from(slot.wave, records[slot]) for slot in sorted(records)),
+        if WaveId(replicate, position, stored + 1) in self._record.waves:
+            self._require_recorded_waves()
+        waves = self._tables.whole(WaveId(int(replicate), position, wave) for wave in range(1, stored + 1))
+        matched, seed = self.problems[arm.problem], self.manifest.seed
+        history = History.start(
+            matched, stored_settings(arm.settings), seed, replicate + self.manifest.first_replicate - 1
+        )
+        return replace(
+            history,
+            waves=tuple(wave_from(place.wave, waves[place], matched) for place in sorted(waves)),
+            unfinished=self._unfinished.get(WaveId(replicate, position, stored + 1), history.unfinished),
+            size=arm.size(stored + 1) or None,
+            fingerprint=self._record.fingerprints[arm.problem],
         )

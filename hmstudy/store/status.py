@@ -8,7 +8,8 @@ from typing import Any
 from hmstudy.store.folder import Folder
 from hmstudy.store.lock import has_writer
 from hmstudy.store.manifest import Arm, Manifest
-from hmstudy.store.tables import Reached, Slot, Tables
+from hmstudy.store.replacement import current
+from hmstudy.store.tables import Reached, Tables, WaveId
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class ArmStatus:
     matches: list[Reached]
     """The planned replicates that have started."""
     newest: list[dict[str, Any]]
-    """Rows of `waves`, for the latest wave that any of them has."""
+    """Their rows of the table `waves`, for the latest wave that any of them has."""
 
     @property
     def wave(self) -> int:
@@ -38,8 +39,8 @@ class Status:
     replicates: int
     running: bool
     arms: list[ArmStatus]
-    failed: list[Slot]
-    causes: list[tuple[Arm, Slot, str]]
+    failed: list[WaveId]
+    causes: list[tuple[Arm, WaveId, str]]
 
     @property
     def planned(self) -> int:
@@ -51,8 +52,10 @@ class Status:
 
 
 def status(folder: Folder) -> Status:
-    manifest = Manifest.read(folder)
+    """Read how far a folder's study has come. Raises DamagedError if a table is missing or cut short."""
+    manifest, running = Manifest.read(folder := current(folder)), has_writer(folder)
     tables = Tables(folder, manifest)
+    tables.require_files()
     planned = {position: arm for position, arm in enumerate(manifest.arms) if arm.waves}
     matches: dict[int, dict[int, Reached]] = defaultdict(dict)
     newest, failed = set(), []
@@ -60,19 +63,19 @@ def status(folder: Folder) -> Status:
         if replicate <= manifest.replicates and arm in planned:
             matches[arm][replicate] = reached
             if reached.stop == "failed" and reached.waves < planned[arm].waves:
-                failed.append(Slot(replicate, arm, reached.waves + 1))
+                failed.append(WaveId(replicate, arm, reached.waves + 1))
     for arm, replicates in matches.items():
         wave = max(reached.waves for reached in replicates.values())
-        newest |= {Slot(replicate, arm, wave) for replicate, reached in replicates.items() if reached.waves == wave}
+        newest |= {WaveId(replicate, arm, wave) for replicate, reached in replicates.items() if reached.waves == wave}
     rows = defaultdict(list)
-    for slot, row in tables.glance("waves", ["nroy", "truth_kept", "message"], newest).items():
-        rows[slot.arm].append(row)
+    for place, row in tables.glance("waves", ["nroy", "truth_kept", "message"], newest).items():
+        rows[place.arm].append(row)
     causes = tables.glance("stops", ["cause"], set(failed))
     return Status(
         name=manifest.name,
         replicates=manifest.replicates,
-        running=has_writer(folder),
+        running=running,
         arms=[ArmStatus(arm, list(matches[at].values()), rows[at]) for at, arm in planned.items()],
         failed=failed,
-        causes=[(planned[slot.arm], slot, row["cause"]) for slot, row in sorted(causes.items())],
+        causes=[(planned[place.arm], place, row["cause"]) for place, row in sorted(causes.items())],
     )

@@ -1,12 +1,12 @@
 """The tables of a results folder.
 
-Each wave is first written as a packed record in `pending/`. Compaction moves pending records into one plain Parquet
-file for each table. A pending record overrides whatever the tables say about its wave, so readers are right at every
+Each wave is first written as one packed file in `pending/`. Compaction moves pending waves into one plain Parquet
+file for each table. A pending file overrides whatever the tables say about its wave, so readers are right at every
 moment, and a compaction that is cut short is simply done again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, Literal, NamedTuple, cast
 
@@ -15,14 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hmstudy.errors import HmstudyError
-from hmstudy.store import records
+from hmstudy.errors import DamagedError
+from hmstudy.files.arrow import common_schema, stacked
+from hmstudy.store import wave_tables
 from hmstudy.store.folder import Folder
+from hmstudy.store.layout import PENDING, TABLES, file_of
+from hmstudy.store.lock import has_writer
 from hmstudy.store.manifest import Manifest
-from hmstudy.store.parquet import RowGroups, row_groups
-from hmstudy.store.records import KEYS, TABLES, TEXT, WHOLE, Record
+from hmstudy.store.parquet import RowGroups, is_sound, row_groups
+from hmstudy.store.wave_tables import KEYS, TEXT, WHOLE, WaveTables
 
-PENDING = "pending"
 LEAST_TO_COMPACT = 500
 MOST_TO_GLANCE_AT = 100
 LABEL = KEYS.names[:3]
@@ -30,8 +32,8 @@ LABEL = KEYS.names[:3]
 Outcome = Literal["wave", "ended", "failed", "undone"]
 
 
-class Slot(NamedTuple):
-    """The place of one wave. `arm` is a position in the manifest."""
+class WaveId(NamedTuple):
+    """Names one wave of one match. `arm` is a position in the manifest."""
 
     replicate: int
     arm: int
@@ -53,10 +55,6 @@ class Pending(NamedTuple):
     outcome: Outcome
 
 
-def file_of(table: str) -> str:
-    return f"{table}.parquet"
-
-
 class Tables:
     """Reading takes no lock. Whoever calls `put` or `compact` holds the folder's."""
 
@@ -65,61 +63,78 @@ class Tables:
         self.arms = manifest.arms
         self._inbox = folder.subfolder(PENDING)
         names = self._inbox.names()
-        self._pending: dict[Slot, Pending] = {}
+        self._pending: dict[WaveId, Pending] = {}
         for name in names:
             _, replicate, arm, wave, outcome = name.removesuffix(".parquet").split("-")
             # A reader's manifest may be older than the writer's.
             if int(arm) < len(self.arms):
-                self._pending[Slot(int(replicate), int(arm), int(wave))] = Pending(name, cast(Outcome, outcome))
+                self._pending[WaveId(int(replicate), int(arm), int(wave))] = Pending(name, cast(Outcome, outcome))
         self._serial = int(names[-1].split("-")[0]) if names else 0
         self._compacted = 0
 
-    def put(self, slot: Slot, outcome: Outcome, packed: bytes) -> None:
+    def put(self, wave: WaveId, outcome: Outcome, packed: bytes) -> None:
         if not self._pending:
             self._inbox.create()
         self._serial += 1
-        file = f"{self._serial:09d}-{slot.replicate}-{slot.arm}-{slot.wave}-{outcome}.parquet"
+        file = f"{self._serial:09d}-{wave.replicate}-{wave.arm}-{wave.wave}-{outcome}.parquet"
         self._inbox.write(file, packed)
-        self._pending[slot] = Pending(file, outcome)
+        self._pending[wave] = Pending(file, outcome)
 
-    def stop(self, slot: Slot, cause: str, failed: bool) -> None:
-        """Record why a match has no such wave: it failed, or it came to a natural end."""
-        row = pa.table({"failed": [failed], "cause": [cause]}, records.STOPS)
-        self.put(slot, "failed" if failed else "ended", records.pack({"stops": row}))
+    def stop(self, wave: WaveId, cause: str, failed: bool) -> None:
+        """WaveTables why a match has no such wave: it failed, or it came to a natural end."""
+        row = pa.table({"failed": [failed], "cause": [cause]}, wave_tables.STOPS)
+        self.put(wave, "failed" if failed else "ended", wave_tables.pack({"stops": row}))
 
-    def undo(self, slot: Slot) -> None:
-        self.put(slot, "undone", records.pack({}))
+    def undo(self, wave: WaveId) -> None:
+        self.put(wave, "undone", wave_tables.pack({}))
 
-    def reached(self) -> dict[tuple[int, int], Reached]:
-        """By replicate and arm. This reads no pending file and needs no pandas, so `hmstudy status` is quick."""
-        outcomes: dict[Slot, Outcome] = {slot: "wave" for slot, _ in self._compacted_rows("waves", [])}
+    def outcomes(self) -> dict[WaveId, Outcome]:
+        """Say what became of each wave. This opens no pending file and needs no pandas, so `hmstudy status` is quick."""
+        outcomes: dict[WaveId, Outcome] = {wave: "wave" for wave, _ in self._compacted_rows("waves", [])}
         self._compacted = len(outcomes)
         outcomes |= {
-            slot: "failed" if row["failed"] else "ended" for slot, row in self._compacted_rows("stops", ["failed"])
+            wave: "failed" if row["failed"] else "ended" for wave, row in self._compacted_rows("stops", ["failed"])
         }
-        outcomes |= {slot: pending.outcome for slot, pending in self._pending.items()}
-        reached = {}
-        for replicate, arm in {slot[:2] for slot in outcomes}:
+        outcomes |= {wave: pending.outcome for wave, pending in self._pending.items()}
+        return {wave: outcome for wave, outcome in outcomes.items() if outcome != "undone"}
+
+    def reached(self) -> dict[tuple[int, int], Reached]:
+        """Say how far each match has come, by its replicate and arm."""
+        outcomes, reached = self.outcomes(), {}
+        for replicate, arm in {wave[:2] for wave in outcomes}:
             waves = 0
-            while (outcome := outcomes.get(Slot(replicate, arm, waves + 1))) == "wave":
+            while (outcome := outcomes.get(WaveId(replicate, arm, waves + 1))) == "wave":
                 waves += 1
-            reached[replicate, arm] = Reached(waves, None if outcome == "undone" else outcome)
+            reached[replicate, arm] = Reached(waves, outcome)
         return reached
 
-    def glance(self, table: str, columns: list[str], slots: set[Slot]) -> dict[Slot, dict[str, Any]]:
-        """Rows of a table with one for each wave, without pandas. Only so many pending files are opened."""
-        few = sorted(slots & self._pending.keys())[:MOST_TO_GLANCE_AT]
-        fresh = {slot: record[table].to_pylist()[0] for slot, record in self._records(few, [table]) if record}
+    def glance(self, table: str, columns: list[str], waves: set[WaveId]) -> dict[WaveId, dict[str, Any]]:
+        """Return rows of a table that has one for each wave, without pandas. Only so many pending files are opened."""
+        few = sorted(waves & self._pending.keys())[:MOST_TO_GLANCE_AT]
+        fresh = {wave: tables[table].to_pylist()[0] for wave, tables in self._unpacked(few, [table]) if tables}
         compacted = self._compacted_rows(table, columns)
-        return {slot: row for slot, row in compacted if slot in slots and slot not in self._pending} | fresh
+        return {wave: row for wave, row in compacted if wave in waves and wave not in self._pending} | fresh
 
-    def read(self, name: str, columns: list[str] | None = None, **equal_to: list[Any]) -> pa.Table:
-        """The rows that have one of the given values in each named column, in the order of the plan."""
+    def read(
+        self,
+        name: str,
+        columns: list[str] | None = None,
+        more: Mapping[WaveId, pa.Table] = {},
+        /,
+        **equal_to: list[Any],
+    ) -> pa.Table:
+        """Return the rows that have one of the given values in each named column, in the order of the plan.
+
+        `more` has rows of waves that are not stored yet.
+        """
         keys_wanted = {key: values for key, values in equal_to.items() if key in KEYS.names}
-        slots = {slot for slot in self._pending if all(self._keys(slot)[k] in v for k, v in keys_wanted.items())}
+        waves = {
+            wave for wave in (*self._pending, *more) if all(self._keys(wave)[k] in v for k, v in keys_wanted.items())
+        }
         # Pending files first: one that has vanished is already in the table's file, which is opened afterwards.
-        fresh = dict(self._records(slots, [name]))
-        parts = [records.empty_table(name)]
+        fresh = dict(self._unpacked(waves, [name]))
+        parts = [wave_tables.empty_table(name)]
+        self._require_file(name)
         with suppress(FileNotFoundError), self.folder.reading(file_of(name)) as file:
             held = pq.read_schema(file).names
             table = pq.read_table(
@@ -129,42 +144,79 @@ class Tables:
                 page_checksum_verification=True,
             )
             parts.append(self._without(table, self._codes_of(fresh)))
-        parts += [self._labelled(slot, name, record[name]) for slot, record in fresh.items() if record]
-        table = pa.concat_tables(parts, promote_options="permissive")
+        parts += [self._labelled(wave, name, tables[name]) for wave, tables in fresh.items() if tables]
+        parts += [self._labelled(wave, name, rows) for wave, rows in more.items() if wave in waves]
+        table = stacked(parts)
         return self._select(table, columns, equal_to)
 
-    def records(self, slots: Iterable[Slot]) -> dict[Slot, Record]:
-        """Whole records, without their keys."""
-        wanted = set(slots)
-        found = dict(self._records(wanted, TABLES))
+    def whole(self, waves: Iterable[WaveId]) -> dict[WaveId, WaveTables]:
+        """Return each wave's rows of every table, without the columns that say whose they are."""
+        wanted = set(waves)
+        found = dict(self._unpacked(wanted, TABLES))
         if rest := wanted - found.keys():
-            keys = {key: list({self._keys(slot)[key] for slot in rest}) for key in KEYS.names}
-            found |= {slot: {} for slot in rest}
+            keys = {key: list({self._keys(wave)[key] for wave in rest}) for key in KEYS.names}
+            found |= {wave: {} for wave in rest}
             for name in TABLES:
-                if not self.folder.exists(file_of(name)):
-                    raise HmstudyError(f"{self.folder.locate(file_of(name))} is missing; `hmstudy run` makes it again")
                 table = self.read(name, None, **keys)
                 codes = self._codes(table)
-                own = table.select(records.WAVES.names) if name == "waves" else table.drop_columns(KEYS.names)
-                for slot in rest:
-                    start, stop = codes.searchsorted([_code(*slot), _code(*slot) + 1])
-                    found[slot][name] = own[start:stop]
+                own = table.select(wave_tables.WAVES.names) if name == "waves" else table.drop_columns(KEYS.names)
+                for wave in rest:
+                    start, stop = codes.searchsorted([_code(*wave), _code(*wave) + 1])
+                    found[wave][name] = own[start:stop]
         return found
 
-    @property
-    def incomplete(self) -> bool:
-        """Whether some tables have a file and others none, as when a damaged one has been deleted."""
-        return len({self.folder.exists(file_of(name)) for name in TABLES}) > 1
+    def _require_file(self, table: str) -> None:
+        """Raise DamagedError if a table has lost its file. None has one until the first compaction is over."""
+        if not self.folder.exists(file_of(table)) and self.missing() and not has_writer(self.folder):
+            raise DamagedError(f"{self.folder.locate(file_of(table))} is missing")
 
-    def clear(self) -> None:
-        """`runs` goes last, for all the rest can be worked out from it."""
-        self._inbox.remove()
-        self._pending.clear()
-        for name in reversed(TABLES):
-            self.folder.delete(file_of(name))
+    def require_files(self) -> None:
+        """Raise DamagedError if any table has lost its file, or the end of it."""
+        for table in TABLES:
+            self._require_file(table)
+            with suppress(FileNotFoundError), self.folder.reading(file_of(table)) as file:
+                pq.read_schema(file)
+
+    def missing(self) -> list[str]:
+        """Name the tables that have no file although others have one."""
+        absent = [name for name in map(file_of, TABLES) if not self.folder.exists(name)]
+        return absent if len(absent) < len(TABLES) else []
+
+    def damaged(self) -> list[str]:
+        """Read every file through, and name those that are damaged."""
+        return [name for name in (*map(file_of, TABLES), *self.pending_files()) if not is_sound(self.folder, name)]
+
+    def pending_files(self) -> list[str]:
+        return [f"{PENDING}/{name}" for name in self._inbox.names()]
+
+    def waves_with_runs(self) -> set[WaveId]:
+        """Return the stored waves, as the table of runs shows them."""
+        positions = {arm.label: position for position, arm in enumerate(self.arms)}
+        keys = (
+            row
+            for rows in row_groups(self.folder, file_of("runs"), KEYS.names)
+            for row in rows.group_by(KEYS.names, use_threads=False).aggregate([]).to_pylist()
+        )
+        found = {
+            WaveId(row["replicate"], positions[row["problem"], row["condition"], row["branch"]], row["wave"])
+            for row in keys
+        }
+        return found - self._pending.keys() | {
+            wave for wave, pending in self._pending.items() if pending.outcome == "wave"
+        }
+
+    def discard(self, names: list[str]) -> None:
+        """Delete these files. A wave is in all the tables or in none, so if one table goes, all do."""
+        pending = [name for name in names if name.startswith(PENDING)]
+        # A lost mark that a wave was undone would bring it back from the tables.
+        if len(pending) < len(names) or any(name.endswith("undone.parquet") for name in pending):
+            for table in reversed(TABLES):
+                self.folder.delete(file_of(table))
+        for name in pending:
+            self.folder.delete(name)
 
     def compact_if_due(self) -> None:
-        """Waiting until the tables would double keeps the total cost of rewriting them linear."""
+        """Compact once the tables would double, which keeps the total cost of rewriting them linear."""
         if len(self._pending) >= max(LEAST_TO_COMPACT, self._compacted):
             self.compact()
 
@@ -179,10 +231,10 @@ class Tables:
             for name, writer in writers.items():
                 for rows in row_groups(self.folder, file_of(name)):
                     writer.add(self._without(rows, replaced))
-            for slot, record in self._records(self._pending, TABLES):
-                for name, rows in record.items():
-                    writers[name].add(self._labelled(slot, name, rows))
-        # Oldest first, so that a record never outlives the one that overrode it.
+            for wave, tables in self._unpacked(self._pending, TABLES):
+                for name, rows in tables.items():
+                    writers[name].add(self._labelled(wave, name, rows))
+        # Oldest first, so that a file never outlives the one that overrode it.
         for name in self._inbox.names():
             self._inbox.delete(name)
         self._inbox.remove()
@@ -190,55 +242,56 @@ class Tables:
         self._pending.clear()
 
     def _merged_schemas(self) -> dict[str, pa.Schema]:
-        """Problems differ in their columns, so each table has the union of all."""
+        """Return each table's columns. Problems differ in theirs, so a table has those of all."""
         found: dict[str, dict[pa.Schema, None]] = defaultdict(dict)
         for name in TABLES:
-            found[name][records.empty_table(name).schema] = None
+            found[name][wave_tables.empty_table(name).schema] = None
             with suppress(FileNotFoundError), self.folder.reading(file_of(name)) as file:
                 found[name][pq.read_schema(file)] = None
         for _, pending in sorted(self._pending.items()):
             with self._inbox.reading(pending.file) as file:
-                for name, schema in records.packed_schemas(file).items():
+                for name, schema in wave_tables.packed_schemas(file).items():
                     found[name][schema] = None
         for arm in self.arms:
             found["waves"][pa.Table.from_pylist([arm.swept]).schema] = None
-        return {name: pa.unify_schemas(list(found[name]), promote_options="permissive") for name in TABLES}
+        return {name: common_schema(found[name]) for name in TABLES}
 
-    def _records(self, slots: Iterable[Slot], names: Iterable[str]) -> Iterator[tuple[Slot, Record]]:
-        for slot in sorted(self._pending.keys() & slots):
+    def _unpacked(self, waves: Iterable[WaveId], names: Iterable[str]) -> Iterator[tuple[WaveId, WaveTables]]:
+        for wave in sorted(self._pending.keys() & waves):
             try:
-                with self._inbox.reading(self._pending[slot].file) as file:
-                    record = records.unpack(file, names)
+                with self._inbox.reading(self._pending[wave].file) as file:
+                    tables = wave_tables.unpack(file, names)
             except FileNotFoundError:
                 continue
-            yield slot, record
+            yield wave, tables
 
-    def _compacted_rows(self, table: str, columns: list[str]) -> Iterator[tuple[Slot, dict[str, Any]]]:
+    def _compacted_rows(self, table: str, columns: list[str]) -> Iterator[tuple[WaveId, dict[str, Any]]]:
         positions = {arm.label: position for position, arm in enumerate(self.arms)}
+        self._require_file(table)
         for rows in row_groups(self.folder, file_of(table), [*KEYS.names, *columns]):
             for row in rows.to_pylist():
                 if (arm := positions.get((row["problem"], row["condition"], row["branch"]))) is not None:
-                    yield Slot(row["replicate"], arm, row["wave"]), row
+                    yield WaveId(row["replicate"], arm, row["wave"]), row
 
-    def _keys(self, slot: Slot) -> dict[str, Any]:
-        return dict(zip(KEYS.names, (*self.arms[slot.arm].label, slot.replicate, slot.wave), strict=True))
+    def _keys(self, wave: WaveId) -> dict[str, Any]:
+        return dict(zip(KEYS.names, (*self.arms[wave.arm].label, wave.replicate, wave.wave), strict=True))
 
-    def _labelled(self, slot: Slot, name: str, rows: pa.Table) -> pa.Table:
-        keys = {key: pa.scalar(value, KEYS.field(key).type) for key, value in self._keys(slot).items()}
-        swept = self.arms[slot.arm].swept if name == "waves" else {}
+    def _labelled(self, wave: WaveId, name: str, rows: pa.Table) -> pa.Table:
+        keys = {key: pa.scalar(value, KEYS.field(key).type) for key, value in self._keys(wave).items()}
+        swept = self.arms[wave.arm].swept if name == "waves" else {}
         constant = {column: pa.repeat(value, len(rows)) for column, value in (keys | swept).items()}
         return pa.table(constant | dict(zip(rows.column_names, rows.columns, strict=True)))
 
     def _codes(self, table: pa.Table) -> Any:
-        """Each row's slot as one integer, which sorts in the order of the plan."""
+        """Return each row's wave as one integer, which sorts in the order of the plan."""
         labels = pc.binary_join_element_wise(*(table[key] for key in LABEL), pa.scalar("\0", TEXT))
         arms = pc.index_in(labels, pa.array(["\0".join(arm.label) for arm in self.arms], TEXT))
         arms = arms.cast(WHOLE).fill_null(len(self.arms))
         return _code(table["replicate"].to_numpy(), arms.to_numpy(), table["wave"].to_numpy())
 
     @staticmethod
-    def _codes_of(slots: Iterable[Slot]) -> list[int]:
-        return [_code(*slot) for slot in slots]
+    def _codes_of(waves: Iterable[WaveId]) -> list[int]:
+        return [_code(*wave) for wave in waves]
 
     def _without(self, table: pa.Table, codes: list[int]) -> pa.Table:
         return table.filter(~np.isin(self._codes(table), codes)) if codes and len(table) else table

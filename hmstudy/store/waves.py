@@ -1,27 +1,31 @@
-"""A wave as a record, and back. Emulators are JSON and `.npy` arrays: nothing is pickled."""
+"""A wave as rows of the tables, and back. Emulators are JSON and `.npy` arrays: nothing is pickled."""
 
 import json
 from io import BytesIO
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.emulators.emulator import Emulator
+from hmstudy.emulators.gp.process import GaussianProcess
+from hmstudy.emulators.protocol import UsersEmulator
+from hmstudy.errors import InputError
+from hmstudy.files.arrow import from_frame
 from hmstudy.matching.history import History, Wave
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.volume import Volume
-from hmstudy.store.parquet import from_frame
-from hmstudy.store.records import TEXT, TIMINGS, WAVES, Record
+from hmstudy.problem import Problem
+from hmstudy.store.problems import describe, restore
+from hmstudy.store.wave_tables import TEXT, TIMINGS, WAVES, WaveTables
 
 FRAMES = {"runs": "runs", "samples": "sample", "validation": "validation", "diagnostics": "diagnostics"}
-"""Tables, and the fields of `Wave` that they hold."""
+"""The field of `Wave` that each of these tables holds."""
 EMULATORS = pa.schema({"metadata": TEXT, "arrays": pa.large_list(pa.large_binary())})
 
 
-def wave_record(history: History, truth_kept: float | None, perfect: float | None) -> Record:
-    """The last wave of a history, with its score."""
+def tables_of(history: History, truth_kept: float | None, perfect: float | None) -> WaveTables:
+    """Return the rows of a history's last wave, with its score."""
     wave = history.waves[-1]
     summary = {
         "kind": wave.kind,
@@ -56,11 +60,15 @@ def _emulators_row(wave: Wave) -> pa.Table:
     positions: dict[bytes, int] = {}
     emulators = {}
     for output, emulator in wave.emulators.items():
-        state, arrays = emulator.state()
+        state, arrays = emulator.state() or (None, {})
         places = {name: positions.setdefault(_npy(array), len(positions)) for name, array in arrays.items()}
         emulators[output] = {"state": state, "arrays": places}
     columns = {table: _types(getattr(wave, field)) for table, field in FRAMES.items()}
-    metadata = json.dumps({"emulators": emulators, "columns": columns, "notes": wave.notes})
+    metadata = json.dumps(
+        {"emulators": emulators, "columns": columns, "notes": wave.notes}
+        | {"ensemble_notes": wave.ensemble_notes, "problem": describe(wave.problem)},
+        default=lambda number: number.item(),
+    )
     return pa.table([[metadata], [list(positions)]], schema=EMULATORS)
 
 
@@ -74,15 +82,30 @@ def _npy(array: Any) -> bytes:
     return file.getvalue()
 
 
-def wave_from(number: int, record: Record) -> Wave:
-    (summary,), (stored,) = record["waves"].to_pylist(), record["emulators"].to_pylist()
+class NotStored:
+    """Stands for an emulator of the user's own, which is code and so is never stored."""
+
+    def predict(self, points: pd.DataFrame) -> NoReturn:
+        raise InputError("an emulator of your own is not stored; give its strategy to hm.HistoryMatch with folder=")
+
+
+def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
+    """Return a stored wave. `problem` is the one that it was judged under, unless its rows name another."""
+    (summary,), (stored,) = tables["waves"].to_pylist(), tables["emulators"].to_pylist()
     metadata = json.loads(stored["metadata"])
     arrays = [np.load(BytesIO(array), allow_pickle=False) for array in stored["arrays"]]
-    timings = record["timings"].to_pylist() if "timings" in record else []
+    timings = tables["timings"].to_pylist() if "timings" in tables else []
+    problem = restore(metadata["problem"]) if "problem" in metadata else problem.without_simulator
     return Wave(
         number=number,
+        problem=problem,
+        ensemble_notes=tuple(metadata.get("ensemble_notes", ())),
         emulators={
-            output: Emulator.from_state(saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()})
+            output: GaussianProcess.from_state(
+                saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()}
+            )
+            if saved["state"]
+            else UsersEmulator(NotStored(), problem.space, output)
             for output, saved in metadata["emulators"].items()
         },
         rule=Rule(summary["cutoff"], summary["nth"]),
@@ -90,17 +113,15 @@ def wave_from(number: int, record: Record) -> Wave:
         notes=tuple(metadata["notes"]),
         seconds={row["step"]: row["seconds"] for row in timings},
         **{column: summary[column] for column in ("kind", "status", "message", "parts")},
-        **{field: _frame(record.get(table), metadata["columns"][table]) for table, field in FRAMES.items()},
+        **{field: _frame(tables.get(table), metadata["columns"][table]) for table, field in FRAMES.items()},
     )
 
 
-def runs_of(record: Record) -> pd.DataFrame:
-    """A stored wave's runs as the simulator gave them."""
-    types = json.loads(record["emulators"]["metadata"][0].as_py())["columns"]["runs"]
-    return _frame(record["runs"], types).drop(columns="held_back")
-
-
 def _frame(rows: pa.Table | None, types: dict[str, str]) -> pd.DataFrame:
-    """A wave's own columns and types, out of a table that other problems share."""
+    """Return a wave's own columns and types, out of a table that other problems share."""
     frame = rows.select(list(types)).to_pandas(use_threads=False) if rows else pd.DataFrame(columns=list(types))
-    return frame if _types(frame) == types else frame.astype(types)
+    return (
+        frame
+        if _types(frame) == types
+        else frame.astype({name: kind for name, kind in types.items() if kind != "object"})
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,22 +11,23 @@ from unicodedata import normalize
 from pydantic import ValidationError
 
 from hmstudy.errors import InputError
-from hmstudy.matching.settings import Settings
+from hmstudy.examples.builtin import BUILT_IN, builtin
+from hmstudy.files.decoding import open_text
+from hmstudy.matching.driver import default_size
 from hmstudy.problem import Problem, Target
-from hmstudy.simulators.builtin import BUILT_IN, builtin
 from hmstudy.simulators.command import Command
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.function import Function
-from hmstudy.simulators.running import default_runs
+from hmstudy.simulators.protocol import Simulator
+from hmstudy.simulators.running import all_runs_of
 from hmstudy.simulators.shipping import find_function
+from hmstudy.strategies.names import OPTIONS, settings_of
+from hmstudy.strategies.protocol import Settings
+from hmstudy.study.forgiving_toml import parse_toml
 from hmstudy.study.keys import first_mistake, unknown
-from hmstudy.study.redraw_keys import Redraw
-from hmstudy.study.schema import SimulatorKeys, StudyKeys
-from hmstudy.study.typed import parse_toml
-from hmstudy.tables.decoding import open_text
+from hmstudy.study.schema import Redraw, SimulatorKeys, StudyKeys
 
 MAX_BYTES = 10**6
-OPTIONS = {field.name for field in fields(Settings)} - {"strategy"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class DatabasePlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
+    """What a study file asks for."""
+
     name: str
     text: str
     folder: Path
@@ -57,31 +60,19 @@ class Study:
     redraw: Redraw | None
     database: DatabasePlan | None
 
-    def problem(self, name: str, noise: float = 1.0) -> Problem:
-        if noise == 1:
-            return self.problems[name]
-        return replace(self.problems[name], simulator=builtin(self.builtins[name], noise).problem.simulator)
-
     def runs_for(self, name: str) -> int:
         if self.runs_per_wave:
             return self.runs_per_wave
         return (
-            builtin(self.builtins[name]).runs_per_wave if name in self.builtins else default_runs(self.problems[name])
+            builtin(self.builtins[name]).runs_per_wave if name in self.builtins else default_size(self.problems[name])
         )
 
     def settings(self, branch: str, **overrides: Any) -> Settings:
-        return Settings(strategy=branch, **{**self.options, **overrides})
-
-    def with_database(self, path: Path) -> "Study":
-        assert self.database
-        [(name, problem)] = self.problems.items()
-        database = Database(path, self.database.columns)
-        database.rows(problem)
-        return replace(self, problems={name: replace(problem, simulator=database)})
+        return settings_of(branch, **{**self.options, **overrides})
 
 
 def load_study(path: str | PathLike[str], *, simulator: bool = True) -> Study:
-    """With `simulator=False`, a function or command is left unopened: it may exist only on another machine."""
+    """Read a study file. With `simulator=False` its function or command, which may be elsewhere, is not opened."""
     path = Path(path)
     with _naming(str(path)):
         if not path.is_file():
@@ -106,7 +97,7 @@ def parse_study(text: str, folder: Path, default_name: str = "study", *, simulat
         name=name,
         text=text,
         folder=folder,
-        options=keys.model_dump(include=OPTIONS, exclude_none=True),
+        options=keys.model_dump(include=set(OPTIONS), exclude_none=True),
         problems=problems,
         builtins={name: name for name in keys.problems},
         sweep=keys.sweep.model_dump(exclude_unset=True),
@@ -126,7 +117,7 @@ def _naming(key: str) -> Iterator[None]:
 
 
 def _refuse_stray_keys(typed: dict[str, Any]) -> None:
-    """In TOML, a key added at the end of the file lands in the last table."""
+    """Name a top-level key that was added at the end of the file, where TOML puts it in the last table."""
     for table, entries in typed.items():
         if table.lower() in ("inputs", "targets", "simulator") and isinstance(entries, dict):
             for key, value in entries.items():
@@ -170,21 +161,22 @@ def _own_problem(keys: StudyKeys, folder: Path, open_simulator: bool) -> Problem
     return replace(problem, simulator=_simulator(keys.simulator, problem, folder))
 
 
-def _simulator(keys: SimulatorKeys, problem: Problem, folder: Path) -> Function | Command | Database:
+def _simulator(keys: SimulatorKeys, problem: Problem, folder: Path) -> Simulator:
     given = keys.model_dump(exclude_unset=True)
     if keys.function:
         with _naming("simulator.function"):
             function = find_function(given.pop("function"), folder, [folder / name for name in given.pop("files", ())])
-            function.load()
-            return Function(function, **given)
+            simulator = Function(function, **given)
+            simulator.check(problem)
+            return simulator
     if keys.database:
         with _naming("simulator.database"):
             database = Database(folder / Path(keys.database).expanduser(), keys.columns)
-            database.rows(problem)
+            database.check(problem)
             return database
     with _naming("simulator.command"):
         command = Command(given.pop("command"), base=folder, **given)
-        command.check(list(problem.inputs))
+        command.check(problem)
         return command
 
 
@@ -192,7 +184,7 @@ def _database_plan(keys: StudyKeys, problems: dict[str, Problem], folder: Path) 
     if keys.database is None:
         return None
     [source, *others] = problems.values()
-    if others or isinstance(source.simulator, Database):
+    if others or all_runs_of(source) is not None:
         raise InputError("database: this table is for one problem, whose function or command can build it")
     path = folder / Path(keys.database.path).expanduser() if keys.database.path else None
     return DatabasePlan(path, keys.database.runs, source, keys.database.columns)
@@ -201,12 +193,13 @@ def _database_plan(keys: StudyKeys, problems: dict[str, Problem], folder: Path) 
 def _check_settings(study: Study) -> None:
     for branch in study.branches:
         with _naming("branches"):
-            Settings(strategy=branch)
-    study.settings(study.branches[0])
-    for key in OPTIONS & set(study.sweep):
+            settings_of(branch)
+    fewest_targets = min(len(problem.targets) for problem in study.problems.values())
+    study.settings(study.branches[0]).rule(1).require_targets(fewest_targets)
+    for key in study.sweep.keys() & OPTIONS:
         for value in study.sweep[key]:
             with _naming(f"sweep.{key}"):
-                study.settings(study.branches[0], **{key: value})
+                study.settings(study.branches[0], **{key: value}).rule(1).require_targets(fewest_targets)
     if redraw := study.redraw:
         for branch in set(redraw.branches or ()) - set(study.branches):
             raise InputError(f"redraw.branches: {unknown('branch', branch, study.branches)}")

@@ -1,121 +1,115 @@
-"""What one branch of one replicate has left to do. A job stores nothing: it tells the driver what it finishes."""
+"""The waves that one match of a study has left to make. A job stores nothing: it tells of what it finishes."""
 
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from time import perf_counter
 
 import pandas as pd
+import pyarrow as pa
 
 from hmstudy.analysis.truth import Score, score
 from hmstudy.errors import HmstudyError
-from hmstudy.matching.design import design_wave
-from hmstudy.matching.history import History, Wave, match_seed
-from hmstudy.matching.settings import Settings
-from hmstudy.matching.wave import analyse_wave
-from hmstudy.problem import Problem
-from hmstudy.simulators.builtin import builtin
+from hmstudy.examples.builtin import builtin
+from hmstudy.matching.analysis import analyse_wave
+from hmstudy.matching.driver import make_wave
+from hmstudy.matching.history import Ensemble, History, Wave
 from hmstudy.simulators.database import Database
+from hmstudy.simulators.running import all_runs_of
 from hmstudy.store.manifest import Arm
-from hmstudy.store.records import Record, pack, unpack
-from hmstudy.store.waves import runs_of, wave_from, wave_record
-from hmstudy.study.events import Event, Ran, Stopped, Stored, simulate_rest
-from hmstudy.study.plan import Step
+from hmstudy.store.steps import Step
+from hmstudy.store.wave_tables import WaveTables, pack, unpack
+from hmstudy.store.waves import tables_of, wave_from
+from hmstudy.study.events import Event, Made, Ran, Stopped, Tell
 from hmstudy.study.redraw import Redrawing, Scoring
 from hmstudy.workers import IN_PROCESS, Workers
-
-TimedRuns = tuple[pd.DataFrame, dict[str, float]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
     arm: Arm
     replicate: int
-    seed: int
-    problem: Problem
+    start: History
+    """The match before its first wave."""
     builtin: str | None
     steps: list[Step]
     done: list[bytes]
-    """The branch's waves so far, packed."""
-    sibling: bytes | None
-    """Another branch's wave whose runs the next wave shares, or which it draws again."""
-    journal: dict[str, pd.DataFrame]
-    """Runs that are finished already, by their name in the journal."""
+    """The match's waves so far, packed."""
+    original: bytes | None
+    """The wave of another branch that the next wave draws again, packed."""
+    complete: dict[str, Ensemble]
+    """The ensembles of its waves that the record has whole, by name."""
+    begun: dict[str, pd.DataFrame]
+    """The runs that the record has of its other waves, by the name of their ensemble."""
 
-    def run(self, workers: Workers, crowded: Callable[[], bool] = lambda: False) -> Iterator[Event]:
-        """While `crowded`, every CPU has a branch to serve. Shards would only cost, so one task analyses a wave."""
+    def run(self, tell: Tell, workers: Workers, crowded: Callable[[], bool] = lambda: False) -> None:
+        """Make the waves. While `crowded`, every CPU has a match to serve, so one task analyses a whole wave."""
+        unheard: list[Exception] = []
+
+        def telling(event: Event) -> None:
+            try:
+                tell(event)
+            except Exception as error:  # The folder cannot be written, which is no failure of this match.
+                unheard.append(error)
+                raise
+
         try:
-            yield from self._waves(workers, crowded)
-        except HmstudyError as error:
-            yield Stopped(str(error), failed=True)
+            self._make_waves(telling, workers, crowded)
         except Exception as error:
-            yield Stopped(f"{type(error).__name__}: {error}\n{traceback.format_exc()}", failed=True)
+            if unheard:
+                raise
+            unexpected = f"{type(error).__name__}: {error}\n{traceback.format_exc()}"
+            tell(Stopped(str(error) if isinstance(error, HmstudyError) else unexpected, failed=True))
 
-    def _waves(self, workers: Workers, crowded: Callable[[], bool]) -> Iterator[Event]:
-        waves = tuple(wave_from(number, unpack(packed)) for number, packed in enumerate(self.done, 1))
-        seed = match_seed(self.seed, self.problem, self.replicate)
-        history = History(self.problem, Settings(**self.arm.settings), seed, waves)
-        sibling = unpack(self.sibling) if self.sibling else None
-        scoring = partial(_score, self.builtin, self.arm.noise)
+    def _make_waves(self, tell: Tell, workers: Workers, crowded: Callable[[], bool]) -> None:
+        problem, scoring = self.start.problem, partial(_score, self.builtin, self.arm.noise)
+        waves = tuple(wave_from(number, unpack(packed), problem) for number, packed in enumerate(self.done, 1))
+        history = replace(self.start, waves=waves)
+
+        def analyse(history: History, ensemble: Ensemble) -> tuple[Wave, bytes]:
+            whole = partial(_analysed, _for_analysis(history), scoring, ensemble)
+            return next(workers.map(whole, [IN_PROCESS])) if crowded() else whole(workers)
+
+        def record(ensemble: str, runs: pa.Table) -> None:
+            tell(Ran(ensemble, runs))
+
         for step in self.steps[len(waves) :]:
-            if step.redraws and sibling and self.arm.repairs:
-                redrawing = Redrawing(
-                    history, wave_from(history.next_wave, sibling), self.arm.repairs, scoring, workers
-                )
-                wave, draws = yield from redrawing.run(self._count, step.journal_names(self.replicate), self.journal)
-                packed = pack(_scored(history.then(wave), scoring, workers) | {"redraws": draws})
-            elif made := (_shared_runs(sibling) if sibling else (yield from self._own_runs(history, step, workers))):
-                analyse = partial(_analysed, history, scoring, *made)
-                [(wave, packed)] = workers.map(_in_one_task, [analyse]) if crowded() else [analyse(workers)]
+            name, size = step.ensemble(self.replicate), self.arm.size(history.next_wave)
+            if step.redraws and self.original and self.arm.repairs:
+                original = wave_from(history.next_wave, unpack(self.original), problem)
+                redrawing = Redrawing(history, original, self.arm.repairs, scoring, workers)
+                wave, draws = redrawing.run(size, step.ensembles(self.replicate), self.begun, record)
+                made = wave, pack(_scored(history.then(wave), scoring, workers) | {"redraws": draws})
+            elif name in self.complete:
+                made = analyse(history, self.complete[name])
             else:
-                yield Stopped("no input is left to try: NROY space is empty, or all its runs are used", failed=False)
-                return
-            yield Stored(packed)
-            history, sibling = history.then(wave), None
-
-    def _own_runs(self, history: History, step: Step, workers: Workers) -> Generator[Ran, None, TimedRuns | None]:
-        started = perf_counter()
-        design = design_wave(history, self._count, workers)
-        if design.empty:
-            return None
-        designed = perf_counter()
-        runs = yield from simulate_rest(history, design, step.journal_name(self.replicate), self.journal, workers)
-        _require_a_good_run(history, runs)
-        return runs, {"design": designed - started, "simulate": perf_counter() - designed}
-
-    @property
-    def _count(self) -> int:
-        assert self.arm.runs_per_wave
-        return self.arm.runs_per_wave
+                history = replace(history, unfinished=self.begun.get(name, history.unfinished))
+                if not (new := make_wave(history, size, partial(record, name), workers, analyse)):
+                    tell(
+                        Stopped("no input is left to try: NROY space is empty, or all its runs are used", failed=False)
+                    )
+                    return
+                made = new
+            wave, packed = made
+            tell(Made(packed, wave.ensemble_notes, wave.making_seconds))
+            history = history.then(wave)
 
 
-def _shared_runs(sibling: Record) -> TimedRuns:
-    """They cost each branch what they would have cost it alone."""
-    return runs_of(sibling), {row["step"]: row["seconds"] for row in sibling["timings"].to_pylist()}
+def _for_analysis(history: History) -> History:
+    """Leave out what a worker need not be sent: the simulator and, of a database, the columns that scores do not use."""
+    problem, rows = history.problem, all_runs_of(history.problem)
+    table = None if rows is None else Database(rows[[*problem.inputs, *problem.outputs]])
+    return replace(history.until(len(history.waves)), problem=replace(problem, simulator=table))
 
 
-def _analysed(
-    history: History, scoring: Scoring, runs: pd.DataFrame, seconds: dict[str, float], workers: Workers
-) -> tuple[Wave, bytes]:
-    wave = analyse_wave(history, runs, workers)
-    wave = replace(wave, seconds=seconds | wave.seconds)
+def _analysed(history: History, scoring: Scoring, ensemble: Ensemble, workers: Workers) -> tuple[Wave, bytes]:
+    wave = analyse_wave(history, ensemble, workers)
     return wave, pack(_scored(history.then(wave), scoring, workers))
 
 
-def _in_one_task(analyse: Callable[[Workers], tuple[Wave, bytes]]) -> tuple[Wave, bytes]:
-    return analyse(IN_PROCESS)
-
-
-def _scored(history: History, scoring: Scoring, workers: Workers) -> Record:
+def _scored(history: History, scoring: Scoring, workers: Workers) -> WaveTables:
     [scored] = workers.map(scoring, [history])
-    return wave_record(history, scored.truth_kept, scored.perfect)
-
-
-def _require_a_good_run(history: History, runs: pd.DataFrame) -> None:
-    """Storing such a wave would use it up. As a failure it is tried again, which would not help a database."""
-    if (runs["status"] == "failed").all() and not isinstance(history.problem.simulator, Database):
-        raise HmstudyError(f"all {len(runs):,} runs of the wave failed. The first said: {runs['failure'][0]}")
+    return tables_of(history, scored.truth_kept, scored.perfect)
 
 
 def _score(name: str | None, noise: float, history: History) -> Score:

@@ -1,6 +1,6 @@
 """Appendix D of the paper: draw a wave's design, or its stepwise noise, many times, and repair the wave."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from hmstudy.analysis.truth import Score
-from hmstudy.emulators.emulator import Emulator
-from hmstudy.matching.design import design_wave
-from hmstudy.matching.history import History, Wave
-from hmstudy.matching.wave import analyse_wave
-from hmstudy.store.records import REDRAWS
-from hmstudy.study.events import Ran, simulate_rest
+from hmstudy.emulators.fitting import FitRequest
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.matching.analysis import analyse_wave
+from hmstudy.matching.driver import design_wave, run_design
+from hmstudy.matching.history import Ensemble, History, Wave
+from hmstudy.store.wave_tables import REDRAWS
 from hmstudy.workers import Workers
 
 LEVEL = 0.75
@@ -46,36 +46,42 @@ class Draw:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        """The smallest space alone would pick the most overconfident emulator, so validating comes first."""
+        """Lower is better. The smallest space alone would pick the most overconfident emulator, so validity leads."""
         return not self.row["valid"], self.row["nroy"]
 
 
 def _attempt(history: History, scoring: Scoring, trial: Trial) -> Draw:
-    wave = analyse_wave(history, trial.runs, redraw=0 if trial.like else trial.draw, like=trial.like)
+    draw, fit = (0, partial(_refit, trial.like)) if trial.like else (trial.draw, None)
+    wave = analyse_wave(history, Ensemble(trial.runs), draw=draw, fit=fit)
     return Draw.of(trial.what, trial.draw, history, wave, scoring)
 
 
-def _design(history: History, count: int, draw: int) -> pd.DataFrame:
-    return design_wave(history, count, redraw=draw)
+def _refit(like: dict[str, Any], request: FitRequest) -> Emulator:
+    return like[request.output].refitted(request.cube, request.outputs)
+
+
+def _design(history: History, size: int, draw: int) -> pd.DataFrame:
+    return design_wave(history, size, draw=draw)
 
 
 @dataclass(frozen=True)
 class Redrawing:
     history: History
-    """Up to the wave before."""
+    """The match up to the wave before."""
     original: Wave
     repairs: dict[str, Any]
     scoring: Scoring
     workers: Workers
 
     def run(
-        self, count: int, names: list[str], journal: dict[str, pd.DataFrame]
-    ) -> Generator[Ran, None, tuple[Wave, pa.Table]]:
-        """The wave to carry on from, and a row for each draw."""
-        runs, draws, trials = self.original.runs.drop(columns="held_back"), range(1, self.repairs["draws"] + 1), []
+        self, size: int, ensembles: list[str], begun: dict[str, pd.DataFrame], record: Callable[[str, pa.Table], None]
+    ) -> tuple[Wave, pa.Table]:
+        """Return the wave to carry on from, and a row for each draw. `ensembles` names each draw's runs."""
+        runs, draws, trials = self.original.ensemble.runs, range(1, self.repairs["draws"] + 1), []
         if "design" in self.repairs["what"]:
-            for draw, design in enumerate(self.workers.map(partial(_design, self.history, count), draws), 1):
-                made = yield from simulate_rest(self.history, design, names[draw], journal, self.workers, draw)
+            for draw, design in enumerate(self.workers.map(partial(_design, self.history, size), draws), 1):
+                history = replace(self.history, unfinished=begun.get(ensembles[draw], self.history.unfinished))
+                made = run_design(history, design, partial(record, ensembles[draw]), self.workers, draw)
                 trials.append(Trial("design", draw, made))
         if "fit" in self.repairs["what"]:
             trials += [Trial("fit", draw, runs) for draw in draws]

@@ -1,125 +1,124 @@
-"""The driver's part: hand out jobs and store what they finish. Only replicates under way are held in memory."""
+"""Handing out a study's jobs, and storing what they finish. Only the replicates under way are held in memory."""
 
-import pandas as pd
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
 
-from hmstudy.store.journal import JOURNAL, Journal
-from hmstudy.store.tables import Reached
-from hmstudy.study.events import Event, Progress, Ran, Stopped, Stored
-from hmstudy.study.file import Study
+from hmstudy.examples.builtin import builtin
+from hmstudy.matching.history import History
+from hmstudy.problem import Problem
+from hmstudy.store.manifest import Arm
+from hmstudy.store.writer import Writer
+from hmstudy.strategies.names import stored_settings
+from hmstudy.study.backlog import Backlog
+from hmstudy.study.events import Event, Made, Progress, Ran, Stopped
 from hmstudy.study.job import Job
-from hmstudy.study.plan import Step
-from hmstudy.study.stock import Stock
-from hmstudy.study.tree import Branch, Tree
-from hmstudy.workers import IN_PROCESS
-
-MOST_ATTEMPTS = 4
+from hmstudy.study.replicate import Match, Replicate
+from hmstudy.workers import IN_PROCESS, MOST_TRIES
 
 
 class Schedule:
-    def __init__(self, study: Study, stock: Stock, progress: Progress) -> None:
-        self._study, self._stock, self._progress = study, stock, progress
-        self._tables, self._journal = stock.tables, Journal(stock.tables.folder.subfolder(JOURNAL))
-        self._unopened = (tree for tree in stock.trees() if stock.waves_left(*tree))
-        self._open: list[Tree] = []
-        self._running: dict[Job, tuple[Tree, Branch]] = {}
-        self._waves = len(stock.replicates) * sum(arm.waves for arm in stock.manifest.arms)
-        self._runs = 0
-        self.waves_left = sum(stock.waves_left(*tree) for tree in stock.trees())
-        self._discard_stale_journal()
-        self._progress("waves", self._waves - self.waves_left, self._waves)
+    """Makes the waves that the `chosen` replicates are planned to have, and any that the tables have lost.
+
+    `after_first_runs` is called with a problem's name once its simulator has made some.
+    """
+
+    def __init__(
+        self,
+        writer: Writer,
+        problems: Mapping[str, Problem],
+        chosen: Collection[int],
+        progress: Progress = lambda what, done, total: None,
+        after_first_runs: Callable[[str], None] = lambda problem: None,
+    ) -> None:
+        self._writer, self._problems, self._progress = writer, problems, progress
+        self._after_first_runs, self._have_run, self._runs = after_first_runs, set[str](), 0
+        self._backlog = backlog = Backlog(writer.manifest, writer.tables.reached(), writer.record.waves, chosen)
+        self._unopened = (each for each in backlog.replicates() if backlog.waves_left(*each))
+        self._open: list[Replicate] = []
+        self._running: dict[Job, tuple[Replicate, Match]] = {}
+        self.waves_left = sum(backlog.waves_left(*each) for each in backlog.replicates())
+        self._waves = max(len(chosen) * sum(arm.waves for arm in writer.manifest.arms), self.waves_left)
+        self._count(0)
 
     def next_job(self) -> Job | None:
-        """None when nothing can start until a running job has come further."""
-        for tree in self._open:
-            if branch := tree.ready():
-                return self._start(tree, branch)
-        for replicate, problem in self._unopened:
-            steps = self._stock.steps[problem]
-            tree = Tree(replicate, self._tables, steps, {arm: self._stock.reached(replicate, arm) for arm in steps})
-            self._count(self._stock.waves_left(replicate, problem) - tree.waves_left)
-            if branch := tree.ready():
-                self._open.append(tree)
-                return self._start(tree, branch)
+        """Return a job that can start, or None if none can until a running one has come further."""
+        for replicate in self._open:
+            if match := replicate.ready():
+                return self._start(replicate, match)
+        for number, problem in self._unopened:
+            replicate = Replicate(number, problem, self._backlog, self._writer)
+            self._count(self._backlog.waves_left(number, problem) - replicate.waves_left)
+            if match := replicate.ready():
+                self._open.append(replicate)
+                return self._start(replicate, match)
         return None
 
     def handle(self, job: Job, event: Event) -> None:
-        tree, branch = self._running[job]
-        left = tree.waves_left
+        replicate, match = self._running[job]
+        left = replicate.waves_left
         match event:
-            case Ran(name, count, packed):
-                self._journal.add(name, packed)
-                self._runs += count
+            case Ran(ensemble, runs):
+                self._writer.record.add_runs(ensemble, job.arm.problem, runs)
+                if job.arm.problem not in self._have_run:
+                    self._have_run.add(job.arm.problem)
+                    self._after_first_runs(job.arm.problem)
+                self._runs += len(runs)
                 self._progress("simulator runs", self._runs, None)
-            case Stored(packed):
-                step = branch.todo[0]
-                tree.store(branch, packed)
-                self._discard_journal(tree.replicate, step)
-                self._tables.compact_if_due()
+            case Made():
+                replicate.store(match, event)
+                self._writer.tables.compact_if_due()
             case Stopped():
-                tree.stop(branch, event)
-        branch.attempts = 0
-        self._count(left - tree.waves_left)
+                replicate.stop(match, event)
+        match.attempts = 0
+        self._count(left - replicate.waves_left)
 
     def release(self, job: Job, lost: str | None = None) -> None:
-        """A job is over. If its actor was `lost`, the branch starts again from what is stored."""
-        tree, branch = self._running[job]
-        if lost and branch.todo:
-            branch.attempts += 1
-            if branch.attempts >= MOST_ATTEMPTS:
-                self.handle(job, Stopped(f"its actor was lost {MOST_ATTEMPTS} times running: {lost}", failed=True))
-        branch.running = False
+        """Note that a job is over. If its actor was `lost`, the match starts again from what is stored."""
+        replicate, match = self._running[job]
+        if lost and match.todo:
+            match.attempts += 1
+            if match.attempts >= MOST_TRIES:
+                self.handle(job, Stopped(f"its actor was lost {MOST_TRIES} times running: {lost}", failed=True))
+        match.running = False
         del self._running[job]
-        if not tree.waves_left and not any(other.running for other in tree.branches):
-            self._open.remove(tree)
+        if not replicate.waves_left and not any(other.running for other in replicate.matches):
+            self._open.remove(replicate)
 
     def run_in_process(self) -> None:
         while job := self.next_job():
-            for event in job.run(IN_PROCESS):
-                self.handle(job, event)
+            job.run(partial(self.handle, job), IN_PROCESS)
             self.release(job)
 
-    def finish(self) -> None:
-        self._tables.compact()
-        self._journal.tidy()
-
-    def _start(self, tree: Tree, branch: Branch) -> Job:
-        arm, step = self._stock.manifest.arms[branch.arm], branch.todo[0]
+    def _start(self, replicate: Replicate, match: Match) -> Job:
+        manifest, record, step = self._writer.manifest, self._writer.record, match.todo[0]
+        arm, names = (
+            manifest.arms[match.arm],
+            [name for each in match.todo for name in each.ensembles(replicate.number)],
+        )
+        seeded_as = replicate.number + manifest.first_replicate - 1
         job = Job(
             arm=arm,
-            replicate=tree.replicate,
-            seed=self._study.seed,
-            problem=self._study.problem(arm.problem, arm.noise),
-            builtin=self._study.builtins.get(arm.problem),
-            steps=branch.steps,
-            done=[tree.waves[done.wave] for done in branch.steps[: branch.stored]],
-            sibling=tree.waves[step.redraws] if step.redraws else tree.by_design.get(step.design),
-            journal=self._finished_runs(tree, branch),
+            replicate=replicate.number,
+            start=History.start(self._problem_of(arm), stored_settings(arm.settings), manifest.seed, seeded_as),
+            builtin=manifest.builtins.get(arm.problem),
+            steps=match.steps,
+            done=[replicate.waves[done.wave] for done in match.steps[: match.stored]],
+            original=replicate.waves[step.redraws] if step.redraws else None,
+            complete={name: ensemble for name in names if (ensemble := record.ensemble(name))},
+            begun={name: record.runs(name) for name in names if name in record.batches and name not in record.complete},
         )
-        branch.running = True
-        self._running[job] = tree, branch
+        match.running = True
+        self._running[job] = replicate, match
         return job
 
-    def _finished_runs(self, tree: Tree, branch: Branch) -> dict[str, pd.DataFrame]:
-        """After a failure for good, the user may have mended the simulator, so its failed runs are tried again."""
-        again = self._stock.reached(tree.replicate, branch.arm) == Reached(branch.stored, "failed")
-        found = {}
-        for name in (name for step in branch.todo for name in step.journal_names(tree.replicate)):
-            if name in self._journal.designs:
-                runs = self._journal.runs(name)
-                if len(runs := runs[runs["status"] != "failed"] if again else runs):
-                    found[name] = runs
-        return found
-
-    def _discard_journal(self, replicate: int, step: Step) -> None:
-        for name in step.journal_names(replicate):
-            self._journal.discard(name)
-
-    def _discard_stale_journal(self) -> None:
-        """Left by a driver that died between storing a wave and discarding its journal."""
-        for replicate in {int(name.partition(".")[0]) for name in self._journal.designs}:
-            for problem in self._stock.steps:
-                for step in self._stock.stored(replicate, problem):
-                    self._discard_journal(replicate, step)
+    def _problem_of(self, arm: Arm) -> Problem:
+        problem = self._problems[arm.problem]
+        if arm.noise == 1:
+            return problem
+        return replace(
+            problem, simulator=builtin(self._writer.manifest.builtins[arm.problem], arm.noise).problem.simulator
+        )
 
     def _count(self, waves: int) -> None:
         self.waves_left -= waves

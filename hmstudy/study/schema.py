@@ -2,15 +2,15 @@
 
 import math
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from hmstudy.matching.settings import Design, Lengths
+from hmstudy.files.numbers import NUMBER
 from hmstudy.problem import MAX_RUNS, Input, Target
+from hmstudy.strategies import roles
+from hmstudy.strategies.protocol import Design, Lengths
 from hmstudy.study.keys import Caseless, Count, Keys, Number, PathText, Several, Whole
-from hmstudy.study.redraw_keys import Redraw
-from hmstudy.tables.numbers import NUMBER
 
 MAX_WAVES = 100
 MAX_REPLICATES = 100_000
@@ -35,7 +35,7 @@ class InputKeys(Keys):
 
     @classmethod
     def from_shorthand(cls, typed: Any) -> Any:
-        """`[low, high]`, `"switch"`, or a number at which the input is held fixed."""
+        """Spell out `[low, high]`, `"switch"`, or a number at which the input is held fixed."""
         if isinstance(typed, str) and typed.strip().lower() == "switch":
             return {"low": 0, "high": 1, "integer": True}
         if isinstance(typed, list) and len(typed) == 2:
@@ -74,7 +74,7 @@ class TargetKeys(Keys):
 
 KEYS_OF_KIND = {
     "function": {"batch", "batch_size", "cpus", "files"},
-    "command": {"input_file", "template", "output_file", "files", "timeout", "retries", "cpus", "folder"},
+    "command": {"input_file", "template", "output_file", "files", "timeout", "retries", "cpus", "folder", "columns"},
     "database": {"columns"},
 }
 
@@ -134,13 +134,22 @@ class SweepKeys(Keys):
     _distinct = field_validator("*")(_each_once)
 
 
+class Redraw(Keys):
+    """The table `[redraw]`. If `branches` or `waves` is left out, it is all of the study's."""
+
+    branches: Several[Caseless[str]] | None = None
+    waves: Several[Count] | None = None
+    draws: Count = 20
+    what: Annotated[Several[Caseless[Literal["design", "fit"]]], Field(min_length=1)] = ("design", "fit")
+
+
 class StudyKeys(Keys):
     name: Argument | None = None
     seed: Whole = 1
     waves: Waves = 4
     runs_per_wave: Runs | None = None
     replicates: Annotated[Count, Field(le=MAX_REPLICATES)] = 1
-    branches: Several[Caseless[str]] = ("adaptive",)
+    branches: Several[Caseless[str]] = (roles.DEFAULT,)
     problems: Several[Caseless[str]] = ()
     forecasts: Several[str] = ()
     cutoff: Positive | None = None

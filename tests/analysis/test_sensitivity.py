@@ -88,5 +88,5 @@ def test_mistakes_are_named(emulator):
         hm.sobol(emulator, "z")
     with pytest.raises(hm.InputError, match="needs inputs="):
         hm.sobol(Exact(ishigami))
-    with pytest.raises(hm.InputError, match="finite mean"):
+    with pytest.raises(hm.InputError, match="mean that is not NaN"):
         hm.sobol(Exact(lambda points: points.a * np.nan), inputs=INPUTS)

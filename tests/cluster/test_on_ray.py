@@ -16,6 +16,7 @@ from hmstudy.cluster import compute
 from hmstudy.cluster.runtime import connected
 from hmstudy.cluster.screening import screen_file
 from hmstudy.cluster.tasks import RayWorkers
+from hmstudy.study.file import load_study
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -43,6 +44,18 @@ def test_a_lone_branch_is_sharded_and_gives_the_same_numbers(toy, twin):
     assert_same(toy.change(**keys).run(cpus=None), twin.change(**keys).run())
 
 
+@pytest.mark.parametrize("branch", ["gp2", "adaptive"])
+def test_one_seed_gives_one_match_through_the_library_this_process_and_ray(toy, twin, branch):
+    on_ray, here = (
+        study.change(branches=[branch]).run(cpus=cpus).history() for study, cpus in ((toy, None), (twin, 0))
+    )
+    library = hm.history_match(load_study(toy.path).problems["toy"], 2, 20, 1, branch, survivors=100).history
+    for history in (on_ray, here):
+        pd.testing.assert_frame_equal(history.runs, library.runs, check_exact=True)
+        assert [wave.volume for wave in history.waves] == [wave.volume for wave in library.waves]
+        assert history.waves[-1].sample.equals(library.waves[-1].sample)
+
+
 def test_token_authentication_is_on():
     from ray._raylet import AuthenticationMode, get_authentication_mode
 
@@ -56,7 +69,7 @@ def test_points_screened_in_shards_get_the_verdicts_that_they_get_in_process(toy
     points = history.problem.space.from_cube(np.random.default_rng(0).uniform(-1, 1, (count, 2)))
     points.assign(id=np.arange(count)).to_parquet(tmp_path / "points.parquet")
     monkeypatch.setattr(compute, "RAY_START_SECONDS", -1)
-    monkeypatch.setattr("hmstudy.tables.reading.BLOCK_CELLS", 300_000)
+    monkeypatch.setattr("hmstudy.files.reading.BLOCK_CELLS", 300_000)
     with compute.Compute() as on_ray:
         kept, rows = screen_file(history, tmp_path / "points.parquet", tmp_path / output, on_ray)
         assert "workers" in vars(on_ray)
@@ -80,12 +93,12 @@ def test_no_more_items_are_drawn_than_may_be_in_flight():
 def test_a_task_that_raises_costs_none_of_the_others():
     def divide(numerator, item):
         time.sleep(0.05 * bool(item))
-        return numerator / item
+        yield numerator / item
 
     seen = []
     with pytest.raises(ZeroDivisionError):
-        seen.extend(RayWorkers(lambda: 2).as_completed(partial(divide, 6), [0, 1, 2, 3]))
-    assert sorted(seen) == [2, 3, 6]
+        seen.extend(RayWorkers(lambda: 2).stream(partial(divide, 6), [0, 1, 2, 3]))
+    assert sorted(seen) == [[2], [3], [6]]
 
 
 def test_a_run_that_asks_for_more_cpus_than_any_node_has_fails_at_once(toy):
@@ -93,14 +106,10 @@ def test_a_run_that_asks_for_more_cpus_than_any_node_has_fails_at_once(toy):
         toy.change(more="cpus = 3").run(cpus=None)
 
 
-def test_a_run_that_always_kills_its_worker_fails_only_its_replicate(toy, twin):
-    keys = {"replicates": 2, "waves": 1}
-    undisturbed = twin.change(**keys).run()
-    toy.change(**keys).tell("crash", undisturbed.table("runs", replicate=2)["run_seed"][0])
-    with pytest.warns(UserWarning, match="process died each time"):
-        assert toy.run(cpus=None).failures["replicate"].tolist() == [2]
-    assert len(toy.log) == 35
-
-    toy.tell("crash", None)
-    assert_same(toy.run(only=[2]), undisturbed)
-    assert toy.calls == twin.calls
+def test_a_run_that_always_kills_its_worker_is_a_failed_run(toy, twin):
+    keys = {"waves": 1, "batch_size": 5}
+    undisturbed = twin.change(**keys).run().runs
+    toy.change(**keys).tell("crash", undisturbed["run_seed"][7])
+    runs = toy.run(cpus=None).runs
+    assert runs["y"].equals(undisturbed["y"].mask(runs.index == 7))
+    assert "its process died each of the 4 times" in runs["failure"][7]

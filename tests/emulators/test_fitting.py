@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 import hmstudy as hm
-from hmstudy.emulators import interning
 from hmstudy.emulators.diagnostics import out_of_sample
-from hmstudy.emulators.scale import Scale
-from hmstudy.emulators.search import first_guess, score
+from hmstudy.emulators.gp import interning
+from hmstudy.emulators.gp.process import GaussianProcess
+from hmstudy.emulators.paper.search import first_guess, score
+from hmstudy.problem import Scale
 
 INPUTS = {name: hm.Input(-1, 1) for name in "abcd"}
 
@@ -142,7 +143,7 @@ def test_state_gives_the_same_predictions():
     runs = ensemble(lambda a, b, c, d: np.exp(4 * abs(a - b) + c), 120)
     emulator = hm.fit_emulator(INPUTS, runs, "y")
     meta, arrays = emulator.state()
-    again = hm.Emulator.from_state(json.loads(json.dumps(meta, allow_nan=False)), arrays)
+    again = GaussianProcess.from_state(json.loads(json.dumps(meta, allow_nan=False)), arrays)
     fresh = ensemble(smooth, 100, seed=1)
     np.testing.assert_allclose(again.predict(fresh), emulator.predict(fresh), rtol=1e-9)
 

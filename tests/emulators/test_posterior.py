@@ -3,12 +3,12 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from hmstudy.emulators.basis import Basis
-from hmstudy.emulators.compiled import correlate_in_place
-from hmstudy.emulators.kernel import Kernel
-from hmstudy.emulators.likelihood import derivatives, maximise_likelihood, objective
-from hmstudy.emulators.posterior import Posterior
-from hmstudy.emulators.training import Training
+from hmstudy.emulators.gp.basis import Basis
+from hmstudy.emulators.gp.compiled.loops import correlate_in_place
+from hmstudy.emulators.gp.kernel import Kernel
+from hmstudy.emulators.gp.likelihood import derivatives, maximise_likelihood, objective
+from hmstudy.emulators.gp.posterior import Posterior
+from hmstudy.emulators.gp.training import Training
 
 BASIS = Basis(((), (0,), (1,), (0, 2), (1, 1)))
 LENGTHS = np.array([0.6, 1.5, 0.9])

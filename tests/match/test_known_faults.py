@@ -8,7 +8,7 @@ import pytest
 
 import hmstudy as hm
 
-pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.match.MatchWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 
 SQUARE = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
 POINTS = pd.DataFrame(np.random.default_rng(0).random((2000, 2)), columns=list(SQUARE))
@@ -47,10 +47,12 @@ def test_failure_alone_rules_nothing_out():
     assert match.nroy.contains(pd.DataFrame({"a": [0.9, 0.9], "b": [0.1, 0.9]})).tolist() == [True, False]
 
 
-def test_a_wave_wholly_inside_the_failing_region_is_recorded():
+def test_a_wave_wholly_inside_the_failing_region_stops_the_match_and_keeps_its_failures():
     problem = hm.Problem(SQUARE, {"y": hm.Target(0.9, sd=0.01)}, lambda x: x["a"].mask(x["a"] > 0.8))
-    match = hm.history_match(problem, 2, 20, seed=1)
-    assert list(match.waves["failed"]) == [4, 20]
+    match = hm.HistoryMatch(problem, seed=1)
+    with pytest.raises(hm.HmstudyError, match="all 20 runs of wave 2 failed"):
+        match.run(2, 20)
+    assert list(match.runs.query("status == 'failed'")["wave"]) == [1] * 4 + [2] * 20
     assert match.nroy.volume().value == pytest.approx(0.06, rel=0.15)
 
 

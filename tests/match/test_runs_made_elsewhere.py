@@ -9,9 +9,8 @@ from typer.testing import CliRunner
 
 import hmstudy as hm
 from hmstudy.cli import app
-from hmstudy.simulators.repeats import seen_before
 
-pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.match.MatchWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 
 PROBLEM = hm.Problem({"a": hm.Input(-1, 1), "k": hm.Input(1e-3, 1, scale="log")}, {"y": hm.Target(-3, sd=0.1)})
 STUDY = '[inputs]\na = [-1, 1]\nk = { low = 1e-3, high = 1, scale = "log" }\n[targets]\ny = { value = -3, sd = 0.1 }'
@@ -56,23 +55,6 @@ def test_a_growing_table_gives_only_its_new_rows(match):
         match.add(pd.concat([match.runs.astype({"a": "float32"}), finish(POINTS[:10])]))
     assert list(match.waves["runs"]) == [20, 10]
     assert list(match.runs["run"]) == list(range(1, 31))
-
-
-def test_replicates_and_close_neighbours_are_new_runs():
-    old = finish(POINTS[:50])
-    assert not seen_before(PROBLEM, old, old.assign(y=old["y"] + 1e-4)).any()
-    assert not seen_before(PROBLEM, old, finish(old.assign(a=old["a"] + 1e-5))).any()
-    assert not seen_before(PROBLEM, old.assign(y=np.nan), old).any()
-    assert seen_before(PROBLEM, old.assign(y=np.nan), old.assign(y=np.nan)).all()
-
-
-@pytest.mark.parametrize("replicates", [1, 10])
-def test_counts_that_agree_by_chance_are_still_replicates(replicates):
-    rng, points = np.random.default_rng(0), POINTS.iloc[np.repeat(np.arange(30), replicates)]
-    old, new = (points.assign(y=rng.poisson(4, len(points))) for _ in range(2))
-    assert len(old.merge(new))
-    assert not seen_before(PROBLEM, old, new).any()
-    assert seen_before(PROBLEM, old, pd.concat([new, old])).sum() == len(old)
 
 
 def test_any_ensemble_serves(match):
@@ -145,7 +127,7 @@ def test_a_saved_match_predicts_and_proposes_the_same_in_a_new_process(match, tm
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "predicted.npy"), match.emulators["y"].predict(POINTS))
     assert pd.read_parquet(tmp_path / "design.parquet").equals(match.propose(10))
-    assert {file.suffix for file in (tmp_path / "match").rglob("[!.]*")} == {".json", ".parquet"}
+    assert {file.suffix for file in (tmp_path / "match").rglob("[!.]*")} == {"", ".arrows", ".json", ".parquet"}
 
 
 def test_another_match_is_not_saved_over(match, tmp_path):

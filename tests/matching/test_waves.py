@@ -5,10 +5,10 @@ from scipy.spatial.distance import pdist
 
 import hmstudy as hm
 from hmstudy.analysis.truth import score
-from hmstudy.matching.space_filling import latin_hypercube, maximin_hypercube
-from hmstudy.simulators.builtin import builtin
+from hmstudy.designs.space_filling import latin_hypercube, maximin_hypercube
+from hmstudy.examples.builtin import builtin
 
-pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.match.MatchWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 
 
 def match(name, waves, strategy="adaptive", seed=100):
@@ -111,7 +111,7 @@ def test_a_part_unlike_the_rest_gets_an_emulator_of_its_own():
     history = hm.history_match(problem, 3, 45, seed=1).history
     patched = next(wave.emulators["y"] for wave in history.waves if wave.emulators["y"].patches)
     points = problem.space.from_cube(problem.space.uniform(3000, np.random.default_rng(0)))
-    nroy = hm.NROY(problem, {"y": hm.Emulator.from_state(*patched.state())})
+    nroy = hm.NROY(problem, {"y": type(patched).from_state(*patched.state())})
     mean, variance = patched.predict(points)
     np.testing.assert_array_equal(nroy.contains(points), abs(mean) < 3 * np.sqrt(variance + 1e-8))
     assert np.mean(abs(mean - simulate(points)["y"]) < 3 * variance**0.5) > 0.9

@@ -6,14 +6,16 @@ import pandas as pd
 import pytest
 
 import hmstudy as hm
-from hmstudy.emulators.basis import Basis
-from hmstudy.emulators.kernel import Kernel
-from hmstudy.emulators.scale import Scale
-from hmstudy.emulators.training import Training
-from hmstudy.emulators.widening import Widening
+from hmstudy.emulators.gp.basis import Basis
+from hmstudy.emulators.gp.kernel import Kernel
+from hmstudy.emulators.gp.process import GaussianProcess
+from hmstudy.emulators.gp.training import Training
+from hmstudy.emulators.gp.widening import Widening
 from hmstudy.nroy.cut import Cut
+from hmstudy.nroy.domains import Box
+from hmstudy.nroy.judge import Judge
 from hmstudy.nroy.rule import Rule
-from hmstudy.problem import Space
+from hmstudy.problem import Scale, Space
 
 
 def random_emulator(seed):
@@ -26,7 +28,7 @@ def random_emulator(seed):
     family = ["gaussian", "matern52", "matern32"][seed % 3]
     kernel = Kernel(dimension * 10 ** rng.uniform(-1, 2, dimension), min(10 ** rng.uniform(-10, 1), 1.0), family)
     local = Widening(1.3, 2.0, np.vstack([x.T, values]), rng.chisquare(1, count), np.full(dimension + 1, 0.5))
-    return hm.Emulator(
+    return GaussianProcess(
         space=space,
         output="y",
         kind="adaptive",
@@ -46,7 +48,7 @@ def test_every_bound_holds(seed):
     points = np.hstack([outside.T, posterior.training.points])
     mean, variance = posterior.moments(points)
     rounding = 1e-13 * (np.abs(posterior.alpha).sum() + np.abs(posterior.beta).sum())
-    for bound in emulator.bounds:
+    for bound in emulator.bounds.rungs:
         centre, error, most = bound(points)
         assert np.all(np.abs(centre - mean) <= error + rounding)
         assert np.all(variance <= most * (1 + 1e-7))
@@ -58,7 +60,7 @@ def test_verdicts_are_the_plain_formulas_even_beside_the_cutoff(seed, own_scale)
     emulator, rng = random_emulator(seed), np.random.default_rng(seed)
     space, z = emulator.space, float(np.median(emulator.scale.back(emulator.training.values)))
     target = hm.Target.between(z, np.inf) if seed % 7 == 0 else hm.Target(z, sd=10 ** rng.uniform(-4, -1))
-    nroy = hm.NROY.of_cuts(space, [Cut(space, {"y": target}, {"y": emulator}, Rule(), own_scale)], None, None)
+    nroy = hm.NROY.of_cuts(Box(space), [Cut({"y": Judge(target, emulator, own_scale)}, Rule())], None)
     cube = space.uniform(4000, rng)
     scores = nroy.score(cube)
     inside, outside = cube[np.argsort(scores)[:20]], cube[np.argsort(scores)[-20:]]

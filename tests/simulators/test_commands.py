@@ -8,11 +8,10 @@ import sys
 
 import pandas as pd
 import pytest
+from making import simulate
 
 import hmstudy as hm
-from hmstudy.seeds import Seed
-from hmstudy.simulators.printed import read_outputs
-from hmstudy.simulators.running import simulate
+from hmstudy.simulators.program_output import read_outputs
 
 INPUTS = {"a": hm.Input(0, 1), "n": hm.Input(1, 9, integer=True)}
 DESIGN = pd.DataFrame({"run": [1, 2, 3], "a": [0.1 + 0.2, 0.9, 1e-7], "n": [1, 2, 3]})
@@ -25,7 +24,7 @@ def in_scratch(tmp_path, monkeypatch):
 
 def runs_of(command):
     problem = hm.Problem(INPUTS, {"y": hm.Target(1, 0.1)}, command)
-    return pd.concat(simulate(problem, DESIGN, Seed(1)), ignore_index=True)
+    return simulate(problem, DESIGN)
 
 
 def script(text, *arguments, **options):
@@ -67,7 +66,7 @@ def test_a_program_its_template_and_its_files_run_where_their_folder_is_not(tmp_
         ("echo y=1; echo diverged >&2; exit 3", "exit status 3: diverged"),
         ("kill -s SEGV $$", "killed by signal 11"),
         ("echo done; exit", "stdout.txt has no number for y"),
-        ("echo 'y = *****'; exit", "it ends 'y = *****'"),
+        ("echo 'y = *****'; exit", "not one plain number: 'y = *****'"),
         ("echo y = NaN; exit", "y is nan"),
     ],
 )
@@ -139,25 +138,75 @@ def test_a_mistake_in_a_command_is_named(make, message):
         'starting, y = 0\n{"y": 1.5, "dy": -2e-3}\n',
         "step 1: y=9, dy=9\nstep 2: y=1.5, dy=-2e-3\n",
         "y=1.5,dy=-2e-3",
-        "initial y = 9\ny = 1.5\nfinal dy = -2e-3\nlog-y = 0.4\nx/y = 7\n",
-        " Y =   1.5000 m\r\n DY:  -2.0D-03\r\n",
+        "initial y = 9\ny = 1.5\n[INFO] dy = -2e-3\nlog-y = 0.4\nx/y = 7\nerror in y = 0.01\n",
+        " y =   1.5000 m\r\n dy:  -2.0D-03\r\n",
         "y = 1,5\ndy = -0,002",
         "model 2.1\nrun,y,dy\n7,1.5,-0.002\n",
         "  y     dy\n1.5 -0.002\n",
         "y 1.5\ndy -0.002\n",
+        " 1.5e+00 y\n-2.0e-03 dy\n",
+        "t = 3 y = 1.5 dy = -.002",
+        '[1] "y = 1.5"\n[1] "dy = -0.002"',
         "name,value\ny,1.5\ndy,-0.002\n",
     ],
 )
 def test_outputs_are_read_as_programs_print_them(tmp_path, printed):
     (tmp_path / "out").write_text(printed)
-    assert read_outputs(tmp_path / "out", ["y", "dy"]) == {"y": 1.5, "dy": -0.002}
+    assert read_outputs(tmp_path / "out", ["y", "dy"]).items() >= {"y": 1.5, "dy": -0.002}.items()
 
 
-def test_a_longer_label_is_not_taken_for_an_output(tmp_path):
-    (tmp_path / "out").write_text("flux = 1.5\nNet flux = 2\n")
-    assert read_outputs(tmp_path / "out", ["flux", "net flux"]) == {"flux": 1.5, "net flux": 2}
-    with pytest.raises(hm.InputError, match="both 'flux' and 'Net flux'"):
-        read_outputs(tmp_path / "out", ["flux"])
+def test_a_longer_label_is_an_output_of_its_own(tmp_path):
+    (tmp_path / "out").write_text("flux = 1.5\nnet flux = 2\n")
+    for names in (["flux", "net flux"], ["flux"]):
+        assert read_outputs(tmp_path / "out", names) == {"flux": 1.5, "net flux": 2}
+
+
+@pytest.mark.parametrize(
+    ("printed", "name", "quoted"),
+    [
+        ("final flux = 3.2\nerror in flux = 0.01\n", "flux", "final flux = 3.2"),
+        ("flux = 3.2\nerror: flux = 0.01\n", "flux", "error: flux = 0.01"),
+        ("cases = 1,234\n", "cases", "cases = 1,234"),
+        ("cases = 12\ncases = 1,234,567\n", "cases", "cases = 1,234,567"),
+        ("cases 1,234\n", "cases", "cases 1,234"),
+        ('{"cases": "1,234"}', "cases", "1,234"),
+        ("t = 100\n", "T", "t = 100"),
+        ('{"t": 100}', "T", '"t": 100'),
+        ("t,y\n100,2\n", "T", "100,2"),
+        ("y = 1.5 x 10^3\n", "y", "1.5 x 10^3"),
+        ("y = 1/3\n", "y", "y = 1/3"),
+        ("y = 12%\n", "y", "y = 12%"),
+        ("y = 2024-01-05\n", "y", "2024-01-05"),
+    ],
+)
+def test_only_the_exact_name_with_a_plain_number_is_taken(tmp_path, printed, name, quoted):
+    (tmp_path / "out").write_text(printed)
+    with pytest.raises(hm.InputError) as refusal:
+        read_outputs(tmp_path / "out", [name])
+    assert quoted in str(refusal.value)
+
+
+def test_an_old_output_file_among_the_copies_is_not_taken_for_the_runs(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "out").write_text("y = -1")
+    runs = runs_of(script("[ $1 = 2 ] || echo y=$1 > model/out", "{n}", files=["model"], output_file="model/out"))
+    assert list(runs["status"]) == ["ok", "failed", "ok"]
+    assert "wrote no out" in runs["failure"][1]
+
+
+def test_what_could_not_be_read_is_read_again_without_running_again(tmp_path):
+    def match(**options):
+        command = script("echo final flux = $1; echo error in flux = 0.01; echo >> ../../calls", "{a}", **options)
+        return hm.history_match(hm.Problem(INPUTS, {"flux": hm.Target(0.5, 0.1)}, command), 1, 8, folder="out")
+
+    with pytest.raises(hm.HmstudyError, match="final flux = "):
+        match()
+    assert hm.load("out").runs["printed"].str.contains("error in flux").all()
+    shutil.rmtree(tmp_path / "runs")
+    runs = match(columns={"flux": "final flux"}).runs
+    assert runs["flux"].equals(runs["a"])
+    assert (runs["error in flux"] == 0.01).all()
+    assert len((tmp_path / "calls").read_text()) == 8
 
 
 @pytest.mark.parametrize("printed", ["t,y\n1,2\n2,3\n", '{"y": [1, 2]}', "y = 1 2 3", "y = 1, 2, 3"])

@@ -8,11 +8,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from making import simulate
 
 import hmstudy as hm
 from hmstudy.seeds import Seed
 from hmstudy.simulators import batching
-from hmstudy.simulators.running import run_seeds, simulate
+from hmstudy.simulators.running import run_seeds
 from hmstudy.simulators.shipping import find_function
 from hmstudy.workers import InProcess
 
@@ -27,21 +28,21 @@ def problem_of(simulator, outputs="y"):
 
 
 def runs_of(simulator, design=DESIGN, outputs="y", **options):
-    chunks = simulate(problem_of(simulator, outputs), design, Seed(1), **options)
-    return pd.concat(chunks).sort_values("run", ignore_index=True)
+    return simulate(problem_of(simulator, outputs), design, **options)
 
 
 class Counting(InProcess):
     tasks = 0
 
-    def as_completed(self, function, items, cpus=1):
-        self.tasks += len(items)
-        return map(function, items)
+    def stream(self, function, items, cpus=1):
+        for item in items:
+            self.tasks += 1
+            yield list(function(item))
 
 
 class Backwards(InProcess):
-    def as_completed(self, function, items, cpus=1):
-        return map(function, reversed(items))
+    def stream(self, function, items, cpus=1):
+        return super().stream(function, reversed(list(items)))
 
 
 def overwrites(x):
@@ -58,7 +59,7 @@ def sorts_in_place(x):
     "simulator",
     [
         lambda x: {"y": x["a"] * x["n"], "other": "text"},
-        lambda x: pd.DataFrame({" Y ": x["a"] * x["n"]}),
+        lambda x: pd.DataFrame({"y": x["a"] * x["n"]}),
         lambda x: (x["a"] * x["n"]).to_numpy()[:, None],
         lambda x: [{"y": row.a * row.n} for row in x.itertuples()],
         lambda x: x.assign(y=x["a"] * x["n"]).sort_values("a"),
@@ -114,7 +115,7 @@ def test_a_run_that_lacks_one_output_keeps_the_other():
 
 
 @pytest.mark.parametrize("batch", [True, False])
-def test_a_simulator_that_always_fails_stops_early_and_leaves_nothing_to_store(batch):
+def test_a_simulator_that_always_fails_stops_early(batch):
     seen = set()
 
     def broken(x):
@@ -122,9 +123,9 @@ def test_a_simulator_that_always_fails_stops_early_and_leaves_nothing_to_store(b
         raise ValueError("no licence")
 
     with pytest.raises(hm.HmstudyError, match=rf"(?s)at a={DESIGN['a'][0]:.6g}.*ValueError: no licence"):
-        next(simulate(problem_of(hm.Function(broken, batch=batch)), DESIGN, Seed(1)))
+        runs_of(hm.Function(broken, batch=batch))
     assert len(seen) < 40
-    assert set(runs_of(broken, proven=True)["status"]) == {"failed"}
+    assert set(runs_of(broken, seen=["y"])["status"]) == {"failed"}
 
 
 def test_crashes_that_finish_first_are_not_taken_for_always_failing():
@@ -141,6 +142,10 @@ def test_crashes_that_finish_first_are_not_taken_for_always_failing():
         (lambda x: math.sin(x["a"]), "batch=False"),
         (lambda x: {"y": ["high"] * len(x)}, "'y' is not a number"),
         (lambda x, seed: random.Random(seed).random(), "an array if it asks for `seed`"),
+        (lambda a, N=1: a * N, "parameter 'N' would be given nothing, and the input 'n' would not reach it"),
+        (lambda a, n, m: a, "parameter 'm' would be given nothing"),
+        (lambda a, N=1, **others: a * N, "parameter 'N'"),
+        (hm.Function(lambda a, count=1: a * count, batch=False), "'count' would be given nothing, and the input 'n'"),
         (None, "has no simulator"),
         ("model.py", "must be a function"),
     ],
@@ -161,6 +166,7 @@ def test_a_mistake_in_a_function_is_named(simulator, message):
 )
 def test_cheap_functions_take_one_task_and_slow_ones_a_task_a_run(monkeypatch, seconds, tasks, largest):
     sizes, workers = [], Counting()
+    monkeypatch.setattr(batching, "_known_slow", set())
     monkeypatch.setattr(batching, "perf_counter", lambda: sum(map(seconds, sizes)))
     runs_of(lambda x: sizes.append(len(x)) or x["a"], workers=workers)
     assert (workers.tasks, max(sizes), sum(sizes)) == (tasks, largest, 200)

@@ -43,6 +43,7 @@ def test_a_study_writes_to_s3_and_resumes_from_it(uri, toy, twin):
     assert_same(hm.load(uri), twin.run())
     assert toy.calls == twin.calls
     assert not Folder(uri).subfolder("pending").names()
+    assert len(Folder(uri).subfolder("record").names()) == 2
 
 
 def test_a_second_writer_on_s3_is_refused(uri, toy, monkeypatch):

@@ -8,15 +8,13 @@ import pytest
 from toy_study import assert_same
 
 import hmstudy as hm
-from hmstudy.matching.history import History, match_seed
-from hmstudy.matching.settings import Settings
+from hmstudy.files.arrow import from_frame
 from hmstudy.store import lock, tables
 from hmstudy.store.folder import Folder
+from hmstudy.store.layout import TABLES
 from hmstudy.store.manifest import Arm, Manifest
-from hmstudy.store.matches import load_history, save_history
-from hmstudy.store.parquet import from_frame
-from hmstudy.store.records import TABLES, pack
-from hmstudy.store.tables import Slot, Tables
+from hmstudy.store.tables import Tables, WaveId
+from hmstudy.store.wave_tables import pack
 
 PROBLEM = hm.Problem(
     {"a<b & c": hm.Input(0, 1), "n": hm.Input(1, 9, integer=True), "fixed": hm.Input(2, 2)},
@@ -26,8 +24,11 @@ PROBLEM = hm.Problem(
 
 
 def matched(strategy="adaptive", waves=2, runs=30):
-    history = History(PROBLEM, Settings(strategy=strategy, survivors=50), match_seed(3, PROBLEM))
-    return hm.HistoryMatch.of(history).run(waves, runs).history
+    return hm.history_match(PROBLEM, waves, runs, seed=3, strategy=strategy, survivors=50).history
+
+
+def save_history(folder, history, **options):
+    hm.HistoryMatch.of(history).save(folder, **options)
 
 
 @pytest.mark.parametrize("strategy", ["adaptive", "gp2"])
@@ -58,8 +59,8 @@ def test_a_stored_match_is_only_continued_unless_asked_otherwise(tmp_path):
     with pytest.raises(hm.InputError, match="wave 1 has other runs"):
         save_history(tmp_path, matched(runs=31))
     with pytest.raises(hm.InputError, match="strategy was adaptive and is now gp1"):
-        load_history(tmp_path, PROBLEM, Settings(strategy="gp1", survivors=50), 3)
-    save_history(tmp_path, history.until(1), shorter=True)
+        hm.HistoryMatch(PROBLEM, 3, "gp1", survivors=50, folder=tmp_path)
+    save_history(tmp_path, history.until(1), overwrite=True)
     assert set(pd.read_parquet(tmp_path / "runs.parquet")["wave"]) == {1}
 
 
@@ -99,7 +100,7 @@ def test_readers_see_the_last_record_of_each_wave_however_compaction_is_cut_shor
     monkeypatch.setattr(Folder, "delete", dying)
     for step in range(40):
         writer, early_reader = Tables(folder, manifest), Tables(folder, manifest)
-        slot = Slot(int(rng.integers(1, 3)), int(rng.integers(2)), int(rng.integers(1, 3)))
+        slot = WaveId(int(rng.integers(1, 3)), int(rng.integers(2)), int(rng.integers(1, 3)))
         if rng.random() < 0.25:
             try:
                 writer.compact()
@@ -123,9 +124,9 @@ def test_compaction_during_a_run_changes_nothing(toy, twin, monkeypatch):
 
 def test_a_newer_format_is_refused_by_name_and_left_alone(toy):
     toy.change(waves=1).run()
-    (toy.out / "manifest.json").write_text('{"format_version": 2}')
+    (toy.out / "manifest.json").write_text('{"format_version": 3}')
     for attempt in (lambda: hm.load(toy.out), toy.run):
-        with pytest.raises(hm.HmstudyError, match="format version 2, which is newer"):
+        with pytest.raises(hm.HmstudyError, match="format version 3, which is newer"):
             attempt()
 
 
@@ -138,14 +139,9 @@ def test_a_damaged_table_is_named_and_can_be_made_again_from_the_runs(toy, twin,
     number = pd.read_parquet(file)["implausibility"].to_numpy()[50].tobytes() if table == "samples" else b"PAR1"
     contents[contents.rindex(number)] ^= 1
     file.write_bytes(contents)
-    with pytest.raises(hm.HmstudyError, match=rf"{table}\.parquet is damaged"):
-        hm.load(toy.out).table(table)
-    assert len(hm.load(toy.out).runs) == 80
-    with pytest.raises(hm.HmstudyError, match=rf"{table}\.parquet is damaged"):
-        toy.change(waves=3).run()
-
-    file.unlink()
-    assert_same(toy.run(), twin.change(**toy.keys).run())
+    with pytest.warns(hm.MatchWarning, match=rf"{table}\.parquet was missing or damaged"):
+        assert hm.load(toy.out).table(table)["wave"].nunique() == 2
+    assert_same(toy.change(waves=3).run(), twin.change(**toy.keys).run())
     assert toy.calls == twin.calls
 
 

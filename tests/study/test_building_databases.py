@@ -16,7 +16,7 @@ def small_blocks(monkeypatch):
 
 def build(toy, runs):
     path = toy.folder / "runs.parquet"
-    database.Build.asked_for(load_study(toy.path), path, runs).run(lambda: IN_PROCESS, lambda *_: None)
+    database.DatabaseFile.asked_for(load_study(toy.path), path, runs).build(lambda: IN_PROCESS, lambda *_: None)
     return pd.read_parquet(path)
 
 

@@ -19,7 +19,7 @@ def test_runs_of_an_unfinished_wave_are_kept(toy, twin, after):
 
     assert_same(toy.run(), twin.change(**keys).run())
     assert toy.calls == twin.calls
-    assert not [path for path in toy.out.iterdir() if path.is_dir()]
+    assert [path.name for path in toy.out.iterdir() if path.is_dir()] == ["record"]
 
 
 @pytest.mark.parametrize(
@@ -27,17 +27,16 @@ def test_runs_of_an_unfinished_wave_are_kept(toy, twin, after):
     [
         ({"seed": 2}, "seed was 1 and is now 2"),
         ({"value": 0.6}, "targets.y.value was 0.5 and is now 0.6"),
-        ({"runs_per_wave": 30}, "runs_per_wave was 20 and is now 30"),
         ({"cutoff": 2.5}, "cutoff was not set and is now 2.5"),
         ({"name": "other"}, "problems was"),
     ],
 )
 def test_a_change_that_would_mix_results_is_refused_by_name(toy, change, named):
     toy.change(waves=1).run()
-    before = {path: path.read_bytes() for path in toy.out.iterdir()}
+    before = {path: path.read_bytes() for path in toy.out.rglob("*.*")}
     with pytest.raises(hm.InputError, match=named):
         toy.change(**change).run()
-    assert {path: path.read_bytes() for path in toy.out.iterdir()} == before
+    assert {path: path.read_bytes() for path in toy.out.rglob("*.*")} == before
 
     (toy.out / "notes.txt").write_text("mine")
     assert toy.run(overwrite=True).study_text == toy.path.read_text()

@@ -7,10 +7,10 @@ import pytest
 from toy_study import assert_same
 
 import hmstudy as hm
-from hmstudy.matching.history import History, match_seed
+from hmstudy.matching.history import History
 from hmstudy.study import job
 from hmstudy.study.file import load_study
-from hmstudy.study.request import Request
+from hmstudy.study.launch import Launch
 
 PAPER = ["regression", "gp1", "gp2", "gp3", "gp4"]
 
@@ -24,7 +24,7 @@ def fits(monkeypatch):
 
 
 def work_left(toy):
-    text = Request.of(toy.path, toy.out, None, ()).describe_work()
+    text = Launch.of(toy.path, toy.out, None, ()).describe_work()
     return tuple(map(int, re.search(r"left to do +(\d+) waves to fit +(\d+) simulator runs", text).groups()))
 
 
@@ -47,7 +47,7 @@ def test_a_branch_of_a_study_equals_the_same_match_made_alone(toy, branch):
     results = toy.change(waves=3, replicates=2, branches=["regression", "gp2", "adaptive"]).run()
     study = load_study(toy.path)
     problem = study.problems["toy"]
-    alone = History(problem, study.settings(branch), match_seed(study.seed, problem, 2))
+    alone = History.start(problem, study.settings(branch), study.seed, replicate=2)
     alone = hm.HistoryMatch.of(alone).run(3, 20).history
 
     stored = results.history("toy", branch, 2)

@@ -153,4 +153,3 @@ def test_built_in_problems_have_their_own_runs_and_may_be_swept(load):
     assert [study.runs_for(name) for name in study.problems] == [200, 400]
     assert study.sweep == {"noise": (0, 2), "design": ("sobol",)}
     assert study.settings("gp2").cutoff == 2.5
-    assert study.problem("f1", noise=2).simulator.sd == pytest.approx(0.1)

@@ -9,20 +9,16 @@ from zlib import crc32
 import numpy as np
 
 from hmstudy.problem import Input
+from hmstudy.strategies.roles import IN_COLOUR_ORDER
 
 Spec = dict[str, Any]
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#e4e7eb"
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 # Okabe and Ito's palette, then Paul Tol's. A marker of its own tells each branch apart in print as well.
-_BRANCHES = {
-    "adaptive": ("#0072B2", "circle"),
-    "regression": ("#009E73", "square"),
-    "gp1": ("#D55E00", "diamond"),
-    "gp2": ("#E69F00", "triangle-up"),
-    "gp3": ("#CC79A7", "triangle-down"),
-    "gp4": ("#56B4E9", "cross"),
-}
+_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9")
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross")
+_BRANCHES = dict(zip(IN_COLOUR_ORDER, zip(_COLOURS, _SYMBOLS, strict=True), strict=True))
 _OTHERS = (("#332288", "pentagon"), ("#882255", "star"), ("#999933", "hexagon"), ("#44AA99", "bowtie"))
 _LOG_TICKS = ((1.1, (1, 2, 3, 5)), (2, (1, 2, 5)), (3, (1, 3)), (math.inf, (1,)))
 SPARE_COLOURS = (GREY, *(colour for colour, _ in _OTHERS))

@@ -7,6 +7,7 @@ from typing import Any
 
 from hmstudy.analysis.comparison import MATCH
 from hmstudy.errors import HmstudyError
+from hmstudy.examples.builtin import RESERVOIR, builtin
 from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Section, Text, not_shown
@@ -15,9 +16,9 @@ from hmstudy.report.sections import inference, paper, sensitivity, space, target
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import Match
 from hmstudy.report.wording import when
-from hmstudy.simulators.builtin import RESERVOIR, builtin
-from hmstudy.simulators.database import Database
+from hmstudy.simulators.running import all_runs_of
 from hmstudy.store.results import Results
+from hmstudy.strategies import roles
 
 
 def match_sections(match: Match) -> list[Section]:
@@ -44,7 +45,7 @@ class Chapter:
         """The furthest match of the preferred branch."""
         waves = self.results.waves[self.results.waves["problem"] == self.problem]
         order = waves.assign(
-            preferred=waves["branch"].map({"adaptive": 2, "gp1": 1}),
+            preferred=-waves["branch"].map(roles.preference),
             first=waves["condition"] == waves["condition"].iloc[0],
         )
         return (
@@ -58,13 +59,13 @@ class Chapter:
         wanted = [
             b
             for b in stored
-            if b in (*paper.FEATURED, self.match["branch"]) or (self.has_database and original_of(b) == b)
+            if b in (*roles.FEATURED, self.match["branch"]) or (self.has_database and original_of(b) == b)
         ]
         return {branch: self.results.history(branch=branch, **keys) for branch in wanted}
 
     @property
     def has_database(self) -> bool:
-        return isinstance(self.results.problems[self.problem].simulator, Database)
+        return all_runs_of(self.results.problems[self.problem]) is not None
 
     @property
     def heading(self) -> str:
@@ -80,7 +81,7 @@ class Chapter:
         yield from paper.make_up(self.results, self.problem, self.match["condition"])
 
     def emulators(self) -> Iterator[Block]:
-        name, chosen = self.results.builtins.get(self.problem), (*paper.FEATURED, self.match["branch"])
+        name, chosen = self.results.builtins.get(self.problem), (*roles.FEATURED, self.match["branch"])
         featured = {branch: history for branch, history in self.histories.items() if branch in chosen}
         if len(featured) > 1:
             firsts = {branch: history.until(1) for branch, history in featured.items()}

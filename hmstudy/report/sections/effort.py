@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hmstudy.emulators.emulator import Emulator
+from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.history import History
 
@@ -26,16 +26,12 @@ def judging(history: History) -> list[Emulator]:
     return [judge.emulator for cut in history.nroy.screen.cuts for judge in cut.judges.values()]
 
 
-def _runs(emulator: Emulator) -> int:
-    return len(emulator.training) * emulator.kernel.correlated
-
-
 def _mean_seconds(emulator: Emulator) -> float:
-    return 2e-7 + _runs(emulator) * (2e-9 + 2 * emulator.space.dimension * SECONDS_A_FLOP)
+    return 2e-7 + emulator.correlated_runs * (2e-9 + 2 * emulator.space.dimension * SECONDS_A_FLOP)
 
 
 def prediction_seconds(emulators: Iterable[Emulator]) -> float:
-    return sum(_mean_seconds(emulator) + _runs(emulator) ** 2 * SECONDS_A_FLOP for emulator in emulators)
+    return sum(_mean_seconds(emulator) + emulator.correlated_runs**2 * SECONDS_A_FLOP for emulator in emulators)
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Effort:
 
     def points(self, each: float, least: int, most: int, using: Iterable[Emulator], function: str) -> int:
         """`each` is the seconds a point, and `function` what the reader can call if the report cannot afford it."""
-        factorising = sum(_runs(emulator) ** 3 * SECONDS_A_FLOP for emulator in using)
+        factorising = sum(emulator.correlated_runs**3 * SECONDS_A_FLOP for emulator in using)
         if factorising + least * each > OVERRUN * max(self.seconds, 0.5):
             raise TooCostlyError(function)
         return max(least, min(int(self.seconds / each), most))
@@ -63,7 +59,7 @@ class Effort:
     def sensitivity_points(self, emulator: Emulator, outputs: int) -> tuple[int, int]:
         """For the indices and for the main effects, of one of so many `outputs`."""
         mean, sharing = _mean_seconds(emulator), outputs**0.5
-        drawn = 3 * mean + REALISATION_SECONDS * emulator.kernel.correlated
+        drawn = 3 * mean + REALISATION_SECONDS * bool(emulator.correlated_runs)
         # Indices converge slowly, so they get four times a step's share.
         each = (2 * emulator.space.dimension + 2) * (mean + drawn / 32) / 4
         return (

@@ -11,6 +11,7 @@ from hmstudy.matching.history import History, Wave
 from hmstudy.report.blocks import Block, Text, Tiles
 from hmstudy.report.wording import counted, digits_for, listed, number, percent, points, share, when, with_error
 from hmstudy.store.results import Results
+from hmstudy.strategies.roles import PAPERS_GP
 
 ENOUGH_TRUTH, ENOUGH_VALID = 0.95, 0.9
 CONSTRAINED = 0.15
@@ -208,7 +209,7 @@ def _comparison_finding(table: pd.DataFrame, by: str) -> Iterator[Text]:
     if table.empty:
         return
     best, sentences = table.groupby(by, sort=False)["ratio"].median().idxmin(), []
-    for value, rows in table[table[by].isin([best, "gp1"])].groupby(by, sort=False):
+    for value, rows in table[table[by].isin([best, PAPERS_GP])].groupby(by, sort=False):
         first, smaller, larger = rows.iloc[0], (rows["ratio_high"] < 1).sum(), (rows["ratio_low"] > 1).sum()
         if rows["ratio_low"].isna().all():
             doubt = "one replicate cannot tell this from chance"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hmstudy.analysis.subject import Subject
 from hmstudy.analysis.targets import TargetVerdicts
-from hmstudy.emulators.emulator import Emulator
+from hmstudy.emulators.protocol import Emulator
 from hmstudy.matching.history import History, Wave
 from hmstudy.problem import Target
 from hmstudy.report import views

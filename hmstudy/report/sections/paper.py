@@ -8,6 +8,7 @@ import pandas as pd
 from hmstudy.analysis.composition import composition
 from hmstudy.analysis.redraws import WAVE, design_sensitivity, redrawn_waves
 from hmstudy.analysis.truth import true_outputs
+from hmstudy.examples.builtin import BuiltIn, builtin
 from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table, Text
@@ -17,22 +18,20 @@ from hmstudy.report.sections.match import checked_outputs
 from hmstudy.report.sections.study import MAX_VIEWS, StudySections
 from hmstudy.report.wording import MISSING, counted, listed, number, percent, when, with_error, with_interval
 from hmstudy.seeds import Seed
-from hmstudy.simulators.builtin import BuiltIn, builtin
 from hmstudy.store.results import Results
+from hmstudy.strategies.roles import FEATURED, PAPERS_BASELINE, PAPERS_GP, PUBLISHED_AS
 
 PUBLISHED_RANGES = {"f1": "-42 to 59", "f2": "-3 to 12.5", "f3": "-145 to 136", "borehole": "0 to 300"}
 PUBLISHED_VARIANCES = {
-    ("f1", "regression", 1): "43.45",
-    ("f1", "gp1", 1): "26.98",
-    ("f1", "regression", 4): "11.19",
-    ("f1", "gp1", 4): "2.38",
+    ("f1", PAPERS_BASELINE, 1): "43.45",
+    ("f1", PAPERS_GP, 1): "26.98",
+    ("f1", PAPERS_BASELINE, 4): "11.19",
+    ("f1", PAPERS_GP, 4): "2.38",
 }
 PUBLISHED_RESERVOIR = (
     "On the original IC fault model, the paper's four waves left 61% (regression), 26.3% (gp4) and 11.5% (gp1). Unless "
     "this study was given the original database, its reservoir is a stand-in, and compares with those in kind only."
 )
-PUBLISHED_BRANCHES = {"regression": "regression", "gp1": "gp"}
-FEATURED = ("regression", "gp1", "adaptive")
 
 
 def _published_problems(results: Results) -> dict[str, BuiltIn]:
@@ -51,7 +50,7 @@ def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]
     yield Table("The problems (table 1)", caption, list(rows[0]), [list(row.values()) for row in rows])
 
     def published(row: Any) -> str:
-        figure = (known[row.problem].published or {}).get(f"wave{row.wave}_{PUBLISHED_BRANCHES.get(row.branch)}")
+        figure = (known[row.problem].published or {}).get(f"wave{row.wave}_{PUBLISHED_AS.get(row.branch)}")
         return MISSING if figure is None else f"{100 * figure:.{2 if row.wave == 1 else 3}f}%"
 
     for wave, title in ((1, "Size after wave 1 (section 3.1)"), (4, "Size after wave 4 (table 2)")):
@@ -127,7 +126,7 @@ def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
 def branch_validation(histories: dict[str, History]) -> Iterator[Block]:
     specs = {
         f"{branch}, wave {wave}, {output}": views.validation(history, output, wave)
-        for branch, history in sorted(histories.items(), key=lambda item: item[0] != "gp1")
+        for branch, history in sorted(histories.items(), key=lambda item: item[0] != PAPERS_GP)
         for wave in sorted({1, len(history.waves)})
         for output in checked_outputs(history.waves[wave - 1])[:3]
     }

@@ -1,7 +1,6 @@
 """Where the results came from, and how to get them again."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
@@ -46,7 +45,7 @@ def _settings(settings: dict[str, Any]) -> str:
 
 
 def match_provenance(history: History) -> Iterator[Block]:
-    yield _record({"Seed": str(history.seed.entropy), "Settings": _settings(asdict(history.settings))})
+    yield _record({"Seed": str(history.seed.entropy), "Settings": _settings(history.settings.plain())})
     yield _targets({"": history.problem})
 
 

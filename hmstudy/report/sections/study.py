@@ -11,6 +11,7 @@ from hmstudy.matching.history import History
 from hmstudy.report.blocks import Block, Plot, Section, Table
 from hmstudy.report.charts import progress as charts
 from hmstudy.report.wording import MISSING, number, percent, points, share, when, with_error, with_interval
+from hmstudy.strategies.roles import baseline_among
 
 MAX_VIEWS, MAX_FOREST_ROWS = 60, 24
 MANY_REPLICATES = 10
@@ -33,9 +34,8 @@ class StudySections:
 
     @cached_property
     def comparisons(self) -> dict[str, pd.DataFrame]:
-        branches = set(self.waves["branch"])
         wanted = ["branch", *(self.swept if len(self.swept) > 1 else ()), "condition"]
-        baselines = {"branch": "regression" if "regression" in branches else None}
+        baselines = {"branch": baseline_among(set(self.waves["branch"]))}
         tables = {by: compare(self.waves, by, baselines.get(by)) for by in wanted if self.waves[by].nunique() > 1}
         return {by: table for by, table in tables.items() if len(table)}
 

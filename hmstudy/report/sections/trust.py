@@ -25,7 +25,7 @@ def _validation(match: Match) -> Iterator[Block]:
     if not specs:
         return
     caption = "Predictions of runs that the emulator was not given, with 95% intervals. About 95% should be inside."
-    if match.history.settings.strategy == "adaptive":
+    if match.history.settings.strategy.cumulative:
         caption += " Out-of-sample predictions were made by the wave before, whose errors this wave then allowed for."
     yield Plot(
         "Validation",

@@ -1,0 +1,1 @@
+"""What users hold: a match, and the results of a study."""

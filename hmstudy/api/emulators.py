@@ -1,0 +1,49 @@
+"""Fitting one emulator by itself, outside a match."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from hmstudy.emulators.fitting import FitRequest, require_usable
+from hmstudy.emulators.outliers import without_outliers
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.errors import InputError, warn
+from hmstudy.problem import MAX_RUNS, Input, Space, Target, require_count
+from hmstudy.seeds import Seed
+from hmstudy.strategies import roles
+from hmstudy.strategies.names import FITS
+from hmstudy.workers import one_thread
+
+
+@one_thread
+def fit_emulator(
+    inputs: Mapping[str, Input],
+    runs: pd.DataFrame,
+    output: str,
+    kind: str = roles.DEFAULT,
+    *,
+    seed: int | Seed | None = 0,
+    degree: int = 2,
+    lengths: str = "search",
+    target: Target | None = None,
+) -> Emulator:
+    """Emulate one output from all runs that have a finite value of it.
+
+    `degree` and `lengths` ("search" or "likelihood") apply to the paper's kinds, "regression" and "gp".
+    A `target` tells "adaptive" which outputs it should be most accurate near.
+    """
+    if kind not in FITS:
+        raise InputError(f"unknown kind {kind!r}; use one of {', '.join(FITS)}")
+    if lengths not in ("search", "likelihood"):
+        raise InputError(f"unknown lengths {lengths!r}; use search or likelihood")
+    require_count("degree", degree)
+    if len(runs) > MAX_RUNS:
+        raise InputError(f"{len(runs):,} runs is past the limit of {MAX_RUNS:,}")
+    request = FitRequest.of(
+        Space(inputs), runs, output, seed=Seed.of(seed), degree=degree, lengths=lengths, target=target
+    )
+    request, notes = without_outliers(request)
+    require_usable(request)
+    emulator = FITS[kind](request)
+    warn([*notes, *emulator.notes])
+    return emulator

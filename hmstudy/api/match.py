@@ -1,0 +1,337 @@
+"""One history match from Python, with the runs made here or elsewhere."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+import pyarrow as pa
+
+from hmstudy.analysis.waves import FINDINGS, wave_rows
+from hmstudy.api.results import load, write_report
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.errors import HmstudyError, InputError, warn
+from hmstudy.matching.adding import read_addition, with_addition, with_wave_of_unfinished
+from hmstudy.matching.analysis import analyse_wave
+from hmstudy.matching.driver import check_sizes, default_size, design_wave, make_wave
+from hmstudy.matching.history import History
+from hmstudy.nroy.region import NROY
+from hmstudy.problem import Problem, require_count
+from hmstudy.signals import unwinding_on_sigterm
+from hmstudy.simulators.ensemble import Source
+from hmstudy.simulators.fingerprint import Fingerprint
+from hmstudy.simulators.protocol import Simulator
+from hmstudy.simulators.running import as_simulator, domain_of, still_to_run
+from hmstudy.simulators.runs import gathered, were_simulated
+from hmstudy.store.folder import Folder, Location
+from hmstudy.store.layout import holds_results
+from hmstudy.store.matches import Naming, save_match, stored_start, writing_match
+from hmstudy.strategies import roles
+from hmstudy.strategies.names import settings_of
+from hmstudy.workers import IN_PROCESS, Workers
+
+
+class Keeper(Protocol):
+    """Where a match keeps itself as it goes."""
+
+    def add_runs(self, runs: pa.Table) -> None: ...
+    def keep_fingerprint(self, fingerprint: Fingerprint) -> None: ...
+    def store(self, history: History, more_waves: int = 0) -> None: ...
+
+
+class _InMemory:
+    def add_runs(self, runs: pa.Table) -> None: ...
+    def keep_fingerprint(self, fingerprint: Fingerprint) -> None: ...
+    def store(self, history: History, more_waves: int = 0) -> None: ...
+
+
+class HistoryMatch:
+    """A match that grows a wave at a time: by `run`, or by `propose` and then `add`.
+
+    With `folder`, every run is stored there as it finishes, and a match that the folder has already is carried on.
+    `strategy` is the name of a built-in one, or an `hm.Strategy`. `settings` are those of a study file: `cutoff`,
+    `nth`, `design`, `repeats`, `survivors`, `degree` and `lengths`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int | None = None,
+        strategy: Any = roles.DEFAULT,
+        *,
+        folder: Location | None = None,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(problem, Problem):
+            raise InputError(f"expected an hm.Problem, not {type(problem).__name__}")
+        self.history = History.start(problem, settings_of(strategy, **settings), seed)
+        self.history.settings.rule(1).require_targets(len(problem.targets))
+        self._folder, self._naming, self._unsaved = None if folder is None else Folder(folder), Naming(), False
+        if self._folder:
+            if holds_results(self._folder):
+                self.history = stored_start(self._folder, self.history, any_seed=seed is None)
+            with self._keeping():
+                pass
+
+    @classmethod
+    def of(cls, history: History, folder: Folder | None = None, naming: Naming | None = None) -> "HistoryMatch":
+        """Carry on from one match of a study, as in `HistoryMatch.of(results.history(...))`."""
+        match = cls(history.problem)
+        match.history, match._folder, match._naming = history, folder, naming or Naming()
+        return match
+
+    @classmethod
+    def load(cls, folder: Location, simulator: Any = None) -> "HistoryMatch":
+        """Read a match from a folder, which later waves leave as it is until `save`.
+
+        Code is never stored, so give the `simulator` again to `run` more waves.
+        """
+        history = load(folder).history()
+        if simulator is not None:
+            problem = replace(history.problem, simulator=simulator)
+            history = replace(history, problem=problem, domain=domain_of(problem))
+        return cls.of(history)
+
+    @property
+    def problem(self) -> Problem:
+        return self.history.problem
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given or, if none was, the one that was drawn."""
+        return self.history.seed.entropy
+
+    @property
+    def nroy(self) -> NROY:
+        """The inputs that are not ruled out yet."""
+        return self.history.nroy
+
+    @property
+    def emulators(self) -> dict[str, Emulator]:
+        """The newest emulator of each output."""
+        return self.history.emulators
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """Every run, with every column that came with it. Those of an unfinished wave are included."""
+        return self.history.every_run
+
+    @property
+    def waves(self) -> pd.DataFrame:
+        """A row for each wave: its runs, the size of NROY space, its status and its notes."""
+        return wave_rows(self.history)[FINDINGS]
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """A row of checks for each wave and emulator."""
+        tables = [wave.diagnostics.assign(wave=wave.number) for wave in self.history.waves]
+        return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+
+    @property
+    def status(self) -> str:
+        """One of `not started`, `shrinking`, `converged`, `emulator-limited` and `empty`."""
+        return self.history.waves[-1].status if self.history.waves else "not started"
+
+    @property
+    def message(self) -> str:
+        """Why NROY space is as it is."""
+        return self.history.waves[-1].message if self.history.waves else "Nothing is ruled out yet."
+
+    @contextmanager
+    def _keeping(self) -> Iterator[Keeper]:
+        """Hold the match's folder, if it has one, after bringing it and the match up to date with each other."""
+        if self._folder is None:
+            yield _InMemory()
+            return
+        with writing_match(self._folder, self.history, self._naming) as writer:
+            if self._unsaved:
+                writer.require_nothing_lost(self.history)
+                writer.store(self.history)
+            self.history, self._unsaved = writer.history, False
+            try:
+                yield writer
+            finally:
+                self._unsaved = self.history is not writer.history
+
+    def _become(self, history: History, keeper: Keeper, more_waves: int = 0) -> None:
+        """Take on a new history, which is kept in memory even if it cannot be stored, and give its new notes."""
+        told = {note for wave in self.history.waves for note in wave.notes}
+        self.history = history
+        keeper.store(history, more_waves)
+        warn(f"Wave {wave.number}: {note}" for wave in history.waves for note in wave.notes if note not in told)
+
+    def propose(self, runs: int | None = None, *, workers: Workers = IN_PROCESS) -> pd.DataFrame:
+        """Return the next wave's design: `run` and the inputs. It changes nothing, so asking again gives the same.
+
+        If the wave has some of its runs already, only the others are returned.
+        """
+        size, begun = self._size(runs), self.history.unfinished
+        check_sizes(self.history, [size])
+        if (design := design_wave(self.history, size, workers)).empty:
+            self._warn_of_the_end()
+        return still_to_run(self.problem, design, begun[begun["status"] != "failed"]).reset_index(drop=True)
+
+    def _size(self, asked: int | None) -> int:
+        """Return the size of the next wave. Unless another is asked for, an unfinished wave keeps the one it had."""
+        if asked is not None:
+            return asked
+        return (len(self.history.unfinished) and self.history.size) or default_size(self.problem)
+
+    def _warn_of_the_end(self) -> None:
+        cause = self.message if self.status == "empty" else "The database has no unused row in NROY space."
+        warn([f"There is nothing left to run. {cause}"])
+
+    def add(self, runs: Source, *, workers: Workers = IN_PROCESS) -> "HistoryMatch":
+        """Make a wave of a DataFrame or a file of finished runs, and return the match.
+
+        Runs that were added before are not counted again, but any values that they lacked are filled in.
+        """
+        with self._keeping() as keeper:
+            addition = read_addition(self.history, runs)
+            if len(addition.fresh) or len(addition.completed):
+                self._become(with_addition(self.history, addition, workers), keeper)
+            if len(addition.fresh):
+                self._become(with_wave_of_unfinished(self.history, addition.notes, workers), keeper)
+            elif self.history.unfinished["run"].isin(addition.revisits).any():  # An earlier `add` did not get this far.
+                self._become(with_wave_of_unfinished(self.history, [], workers), keeper)
+            else:
+                warn(addition.notes)
+        return self
+
+    def run(
+        self,
+        waves: int = 1,
+        runs_per_wave: int | None = None,
+        *,
+        same_simulator: bool = False,
+        workers: Workers = IN_PROCESS,
+    ) -> "HistoryMatch":
+        """Make so many more waves with the problem's simulator, and return the match.
+
+        An unfinished wave carries on where it stopped. If the simulator has been edited since it made the earlier runs,
+        that is refused, unless `same_simulator` says that its outputs are the same.
+        """
+        require_count("waves", waves)
+        size, simulator = self._size(runs_per_wave), as_simulator(self.problem.simulator)
+        require_count("runs_per_wave", size)
+        simulator.check(self.problem)
+        with unwinding_on_sigterm(), self._keeping() as keeper:
+            check_sizes(self.history, [size] * waves)
+            self._become(replace(self._made_by(simulator, same_simulator), size=size), keeper, waves)
+            for left in reversed(range(waves)):
+                with self._recording(simulator, keeper, left + 1) as record:
+                    wave = make_wave(self.history, size, record, workers, partial(analyse_wave, workers=workers))
+                self._become(self.history.then(wave) if wave else self.history, keeper, left if wave else 0)
+                if not wave:
+                    self._warn_of_the_end()
+                    break
+        return self
+
+    def _made_by(self, simulator: Simulator, vouched_for: bool) -> History:
+        """Return the history with this simulator's fingerprint. Raises InputError if another made its runs."""
+        parts, runs = simulator.fingerprint(), self.runs
+        if not vouched_for and (were_simulated(runs) & (runs["status"] != "failed")).any():
+            advice = "If its outputs are the same, say so with same_simulator=True; if not, start another match."
+            self.history.fingerprint.require_same(parts, "the simulator", advice)
+        return replace(self.history, fingerprint=self.history.fingerprint.before_runs(parts))
+
+    @contextmanager
+    def _recording(self, simulator: Simulator, keeper: Keeper, waves_left: int) -> Iterator[Any]:
+        """Give the driver's `record`. However the block ends, the match then has every run that it was given."""
+        batches: list[pa.Table] = []
+
+        def note_writes() -> None:
+            self.history = replace(
+                self.history, fingerprint=self.history.fingerprint.after_runs(simulator.fingerprint())
+            )
+
+        def record(runs: pa.Table) -> None:
+            batches.append(runs)
+            keeper.add_runs(runs)
+            if len(batches) == 1 and self._folder:  # A killed process could not note them later.
+                note_writes()
+                keeper.keep_fingerprint(self.history.fingerprint)
+
+        try:
+            yield record
+        except BaseException:
+            self.history = replace(self.history, unfinished=gathered([self.history.unfinished, *batches]))
+            note_writes()
+            with suppress(HmstudyError):
+                keeper.store(self.history, waves_left)
+            raise
+        note_writes()
+
+    def undo(self) -> pd.DataFrame:
+        """Take back the last wave, or the unfinished one. Returns its runs, which `add` accepts again."""
+        with self._keeping() as keeper:
+            if (runs := self.runs).empty:
+                raise InputError("there is no wave to take back")
+            last = int(runs["wave"].max())
+            keeper.store(shorter := self.history.until(last - 1))
+            self.history = shorter
+        return runs[runs["wave"] == last].reset_index(drop=True)
+
+    def save(self, folder: Location, *, overwrite: bool = False) -> None:
+        """Write a results folder, or add to one what it lacks of this match.
+
+        A folder that has other runs is refused, unless `overwrite`. Even then they stay until this match is stored.
+        """
+        save_match(Folder(folder), self.history, overwrite)
+
+    def report(self, path: str | PathLike[str] = "report.html") -> Path | str:
+        """Write one HTML file that works offline, and return its path."""
+        return write_report(self, path)
+
+    def __repr__(self) -> str:
+        history = self.history
+        lines = [f"HistoryMatch: {history.settings.strategy.name}, seed {self.seed}, {self.status}"]
+        lines += [f"  wave {wave.number}: {len(wave.runs):,} runs, NROY {wave.volume}" for wave in history.waves]
+        if len(history.unfinished):
+            lines.append(f"  wave {history.next_wave}: unfinished, with {len(history.unfinished):,} runs")
+        return "\n".join([*lines, self.message])
+
+    def _repr_html_(self) -> str:
+        from hmstudy.report.page import match_html
+
+        return match_html(self.history)
+
+
+def history_match(
+    problem: Problem,
+    waves: int = 4,
+    runs_per_wave: int | None = None,
+    seed: int | None = None,
+    strategy: Any = roles.DEFAULT,
+    *,
+    folder: Location | None = None,
+    same_simulator: bool = False,
+    workers: Workers = IN_PROCESS,
+    **settings: Any,
+) -> HistoryMatch:
+    """Run a whole match in this process, until it has so many `waves`, and return it.
+
+    With `folder`, every run is stored there as it finishes, and the same call carries on after any interruption.
+    Without one, an exception that ends the match has it, with all its runs, as `.match`.
+    """
+    require_count("waves", waves)
+    match = HistoryMatch(problem, seed, strategy, folder=folder, **settings)
+    try:
+        left = waves - len(match.history.waves)
+        if left > 0:
+            return match.run(left, runs_per_wave, same_simulator=same_simulator, workers=workers)
+        match._made_by(as_simulator(problem.simulator), same_simulator)
+        return match
+    except BaseException as error:
+        vars(error)["match"] = match
+        if kept := len(match.runs):
+            where = f"in {folder}, and " if folder else ""
+            error.add_note(
+                f"{kept:,} finished runs are kept {where}in this exception's `.match` (at a prompt, "
+                "sys.last_value.match). Its run() carries on."
+            )
+        raise

@@ -1,0 +1,45 @@
+"""Running a study: from its file, through Ray, to its results folder."""
+
+from collections.abc import Collection
+
+from hmstudy.api.results import Results
+from hmstudy.cluster.compute import Compute
+from hmstudy.errors import HmstudyError, warn
+from hmstudy.signals import unwinding_on_sigterm
+from hmstudy.store.folder import Folder, Location
+from hmstudy.study.events import Progress
+from hmstudy.study.launch import Launch
+
+
+def run_study(
+    study: Location,
+    out: Location | None = None,
+    *,
+    replicates: int | None = None,
+    cpus: int | None = None,
+    address: str | None = None,
+    only: Collection[int] = (),
+    overwrite: bool = False,
+    same_simulator: bool = False,
+    progress: Progress = lambda what, done, total: None,
+) -> Results:
+    """Run a study file, or carry on from what `out` holds. `out` defaults to `reports/<name>`, and may be a URI.
+
+    A Ray runtime that is running already is used and left running. Otherwise the cluster at `address` is joined, or
+    an embedded Ray is started and stopped. With `cpus=0` there is no Ray. `only` picks replicates.
+    Matches that fail for good are in `failures`, with a warning; if nothing at all succeeds, that is an error.
+    """
+    launch = Launch.of(study, out, replicates, only, overwrite=overwrite, same_simulator=same_simulator)
+    results = Results(carry_out(launch, cpus, address, progress))
+    if len(failures := results.failures):
+        message = f"{len(failures):,} of {results.planned:,} matches failed. The first cause: {failures['cause'][0]}"
+        if results.waves.empty:
+            raise HmstudyError(message)
+        warn([message])
+    return results
+
+
+def carry_out(launch: Launch, cpus: int | None, address: str | None, progress: Progress) -> Folder:
+    """Do a launch's work in this process or on Ray, and return the folder that has its results."""
+    with unwinding_on_sigterm(), Compute(cpus, address) as compute:
+        return launch.carry_out(lambda: compute.workers, compute.work_through, progress)

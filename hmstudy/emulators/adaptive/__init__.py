@@ -1,0 +1,1 @@
+"""How the default emulator chooses its own form and calibrates its own variance."""

@@ -1,0 +1,73 @@
+"""Fitting one output's emulator, and checking it on runs that it was not given."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Check, Diagnostics, out_of_sample
+from hmstudy.emulators.fitting import Fit, FitRequest, UnusableOutputError, require_usable
+from hmstudy.emulators.outliers import without_outliers
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.problem import Array, Prediction, Scale
+from hmstudy.workers import one_thread
+
+FOLDS = 5
+FAR_OFF, FEWEST_TO_CONTRADICT = 3.0, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """An emulator with its checks. If the output could not be emulated, there is only a note that says why."""
+
+    notes: list[str]
+    emulator: Emulator | None = None
+    diagnostics: Diagnostics | None = None
+    validation: pd.DataFrame | None = None
+
+
+@one_thread
+def fit_and_check(fit: Fit, cumulative: bool, request: FitRequest) -> Fitted:
+    """Fit and validate one output's emulator.
+
+    A `cumulative` emulator learns from the validation runs too, so they check the emulator before it instead.
+    """
+    request, notes = without_outliers(request)
+    try:
+        require_usable(request)
+    except UnusableOutputError as error:
+        return Fitted([f"{error} It is left out of this wave."])
+    emulator = fit(request)
+    loo = Check.of(*(emulator.left_out() or _cross_validated(fit, request)))
+    checked = request.previous if cumulative else emulator
+    test = out_of_sample(checked, *request.validation) if checked and request.validation else None
+    tables = [loo.table(request.output, LEAVE_ONE_OUT)] + ([test.table(request.output, OUT_OF_SAMPLE)] if test else [])
+    if request.previous and (fresh := request.validation if cumulative else (request.cube, request.outputs)):
+        notes += _contradiction(request, *fresh)
+    diagnostics = Diagnostics.of(emulator, loo, test, valid=loo.passes and (cumulative or not test or test.passes))
+    return Fitted([*notes, *emulator.notes], emulator, diagnostics, pd.concat(tables))
+
+
+def _cross_validated(fit: Fit, request: FitRequest) -> tuple[Array, Prediction]:
+    """Predict each run from a fit to the other folds. The replicates of a point stay in one fold."""
+    _, point = np.unique(request.cube, axis=0, return_inverse=True)
+    folds = request.seed.child("folds").rng().permutation(point.max() + 1)[point] % FOLDS
+    moments = np.empty((2, len(folds)))
+    for held in (folds == fold for fold in np.unique(folds)):
+        rest = replace(request, cube=request.cube[~held], outputs=request.outputs[~held], rows=request.rows[~held])
+        moments[:, held] = fit(rest).prediction(request.cube[held]).moments()
+    return request.outputs, Prediction(Scale(), *moments)
+
+
+def _contradiction(request: FitRequest, cube: Array, outputs: Array) -> list[str]:
+    """Return a note if most new runs are far from what the earlier ones predict, and by enough to matter."""
+    prediction = request.previous.prediction(cube)
+    matters = request.target.variance**0.5 if request.target else 0.0
+    floor = max(matters, 0.01 * np.ptp(request.outputs), 1e-9 * np.abs(outputs).max())
+    far = (outputs < prediction.at(-FAR_OFF) - floor) | (outputs > prediction.at(FAR_OFF) + floor)
+    if len(far) < FEWEST_TO_CONTRADICT or far.mean() <= 0.5:
+        return []
+    return [
+        f"{request.output}: the new runs contradict the earlier ones, as {far.sum():,} of {len(far):,} are far from what "
+        "those predict. If the simulator or its data has changed, two models are being mixed: undo this wave or start again."
+    ]

@@ -1,0 +1,1 @@
+"""The Gaussian process that every built-in emulator is: its posterior, and cheap bounds on it."""

@@ -1,0 +1,181 @@
+"""Equations 3 to 5 of Salter and Williamson (2016). Regression is the case with no correlated term."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack, qr, solve_triangular
+
+from hmstudy.emulators.gp.basis import Basis
+from hmstudy.emulators.gp.compiled.products import KernelProducts
+from hmstudy.emulators.gp.kernel import Kernel
+from hmstudy.emulators.gp.training import Training
+from hmstudy.problem import Array
+from hmstudy.workers import blocks
+
+FOURIER_FEATURES = 256
+ROUNDING = 1e-13
+
+
+def column_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->j", matrix, matrix)
+
+
+class Posterior:
+    """With A = L L' and L^-1 H = Q R. Arrays of points have a column for each."""
+
+    def __init__(self, training: Training, basis: Basis, kernel: Kernel) -> None:
+        self.training, self.kernel = training, kernel
+        self.share = 1 - kernel.nugget
+        nuggets = kernel.nugget * training.nugget_weights
+        if kernel.correlated:
+            a = kernel.matrix(training.points, training.points)
+            a *= self.share
+            np.fill_diagonal(a, self.share + nuggets)
+            self.factor, failed = lapack.dpotrf(a.T, lower=True, overwrite_a=True)
+            if failed:
+                raise np.linalg.LinAlgError("the correlation matrix is not positive definite")
+            diagonal = np.diagonal(self.factor)
+        else:
+            self.factor = diagonal = np.sqrt(nuggets)
+        self.log_determinant = 2 * np.log(diagonal).sum() + training.replicates * np.log(kernel.nugget)
+        self._fit_trend(basis)
+
+    def _fit_trend(self, basis: Basis) -> None:
+        training, self.basis = self.training, basis
+        # Centred, so that a large offset costs no digits. The intercept is the first term.
+        offset = training.values[0]
+        whitened = self.whiten(np.vstack([basis(training.points), training.values - offset]).T)
+        self.q, self.r = qr(whitened[:, :-1], mode="economic", check_finite=False)
+        projection = self.q.T @ whitened[:, -1]
+        self.beta = solve_triangular(self.r, projection, check_finite=False)
+        self.beta[0] += offset
+        self.residual = whitened[:, -1] - self.q @ projection
+        self.alpha = self.whiten(self.residual[:, None], transposed=True)[:, 0]
+        self.squares = float(self.residual @ self.residual) + training.replicate_scatter / self.kernel.nugget
+        self.freedom = len(training) + training.replicates - len(basis)
+        # An exact fit still has rounding error.
+        self.scale = self.squares / max(self.freedom - 2, 1) + (ROUNDING * np.abs(training.values - offset).max()) ** 2
+
+    def with_basis(self, basis: Basis) -> "Posterior":
+        """The same factorisation under another mean."""
+        if basis == self.basis:
+            return self
+        other = copy(self)
+        for cached in ("inverse_r", "trend_weights", "mean_products", "moments_products"):
+            vars(other).pop(cached, None)
+        other._fit_trend(basis)
+        return other
+
+    def with_kernel(self, kernel: Kernel) -> "Posterior | None":
+        """None if rounding leaves the correlation matrix singular."""
+        try:
+            return Posterior(self.training, self.basis, kernel)
+        except np.linalg.LinAlgError:
+            return None
+
+    def whiten(self, columns: Array, transposed: bool = False) -> Array:
+        """L^-1 columns, or L'^-1 columns."""
+        if not self.kernel.correlated:
+            return columns / self.factor[:, None]
+        return blas.dtrsm(1.0, self.factor, columns, lower=True, trans_a=transposed)
+
+    @cached_property
+    def inverse_factor(self) -> Array:
+        return lapack.dtrtri(self.factor, lower=True)[0]
+
+    @cached_property
+    def inverse_r(self) -> Array:
+        """R'^-1, which takes h(x) to coordinates in which the coefficients are independent."""
+        return lapack.dtrtri(self.r)[0].T
+
+    @cached_property
+    def trend_weights(self) -> Array:
+        """L'^-1 Q."""
+        return self.whiten(self.q, transposed=True)
+
+    def precision(self) -> Array:
+        """The lower triangle of P = A^-1 - A^-1 H (H' A^-1 H)^-1 H' A^-1, with zeros above."""
+        inverse = lapack.dlauum(self.inverse_factor, lower=True)[0]
+        return blas.dsyrk(-1.0, self.trend_weights, beta=1.0, c=inverse, lower=True, overwrite_c=True)
+
+    def restricted_likelihood(self) -> float:
+        """On the log scale, with coefficients and variance integrated out, up to a constant."""
+        trend = 2 * np.log(np.abs(np.diagonal(self.r))).sum()
+        return float(-0.5 * (self.freedom * np.log(self.squares + 1e-300) + self.log_determinant + trend))
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """The error (observed less predicted) and variance that refitting without each point would give."""
+        inverse_diagonal = column_squares(self.inverse_factor) if self.kernel.correlated else self.factor**-2
+        precision = np.maximum(inverse_diagonal - column_squares(self.trend_weights.T), 1e-12 * inverse_diagonal)
+        errors = self.alpha / precision
+        squares = np.maximum(self.squares - self.alpha * errors, 1e-12 * self.squares)
+        return errors, squares / max(self.freedom - 3, 1) / precision
+
+    @property
+    def _sources(self) -> slice:
+        """The runs that a new point is correlated with."""
+        return slice(None if self.kernel.correlated else 0)
+
+    def _products(self, *squared: Array) -> KernelProducts:
+        mean = np.append(self.share * self.alpha[self._sources], self.beta)
+        return KernelProducts.of(self.kernel, self.training.points[:, self._sources], self.basis, mean[None], *squared)
+
+    @cached_property
+    def mean_products(self) -> KernelProducts:
+        return self._products()
+
+    @cached_property
+    def moments_products(self) -> KernelProducts:
+        """The mean, |L^-1 t|^2, and |R'^-1 h - Q' L^-1 t|^2."""
+        lower = self.share * self.inverse_factor if self.kernel.correlated else np.empty((0, 0))
+        return self._products(lower, np.hstack([-self.share * self.trend_weights[self._sources].T, self.inverse_r]))
+
+    def mean(self, points: Array) -> Array:
+        """Equation 4."""
+        return self.mean_products(points)[0]
+
+    def moments(self, points: Array) -> tuple[Array, Array]:
+        """Equation 4, and s^2 C**(x, x) of equations 3 and 5 less the nugget's share, which is `nugget_variance`."""
+        mean, explained, trend = self.moments_products(points)
+        return mean, self.scale * (np.maximum(self.share - explained, 0) + trend)
+
+    @property
+    def nugget_variance(self) -> float:
+        return self.scale * self.kernel.nugget
+
+    def covariance(self, points: Array) -> Array:
+        """s^2 C**(x, x') between all pairs of points, less the nugget's share."""
+        trend = self.inverse_r @ self.basis(points)
+        if not self.kernel.correlated:
+            return self.scale * trend.T @ trend
+        explained = self.whiten(self.share * self.kernel.matrix(points, self.training.points).T)
+        trend -= self.q.T @ explained
+        return self.scale * (
+            self.share * self.kernel.matrix(points, points) - explained.T @ explained + trend.T @ trend
+        )
+
+    def errors(self, count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
+        """Joint draws of the surface less its mean, a column each: a prior draw less what this fit would make of it."""
+        frequencies = self.kernel.frequencies(FOURIER_FEATURES * self.kernel.correlated, rng)
+        weights = rng.standard_normal((2 * len(frequencies), count)) * np.sqrt(self.share / FOURIER_FEATURES)
+
+        def prior(points: Array) -> Array:
+            angles = points.T @ frequencies.T
+            return np.hstack([np.cos(angles), np.sin(angles)]) @ weights
+
+        noise_sd = np.sqrt(self.kernel.nugget * self.training.nugget_weights)[:, None]
+        whitened = self.whiten(prior(self.training.points) + noise_sd * rng.standard_normal((len(noise_sd), count)))
+        projection = self.q.T @ whitened
+        beta, alpha = self.inverse_r.T @ projection, self.whiten(whitened - self.q @ projection, transposed=True)
+
+        def draws(points: Array) -> Array:
+            errors = np.empty((points.shape[1], count))
+            for block in blocks(len(errors), 256):
+                errors[block] = prior(points[:, block]) - self.basis(points[:, block]).T @ beta
+                if self.kernel.correlated:
+                    errors[block] -= self.share * (self.kernel.matrix(points[:, block], self.training.points) @ alpha)
+            return np.sqrt(self.scale) * errors
+
+        return draws

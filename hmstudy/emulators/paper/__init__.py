@@ -1,0 +1,1 @@
+"""How Salter and Williamson (2016) fit their regressions and Gaussian processes."""

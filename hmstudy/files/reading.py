@@ -1,0 +1,163 @@
+"""One reader for text, Parquet and spreadsheets. A file's first bytes show its kind, whatever its extension."""
+
+import csv
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from os import PathLike
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from hmstudy.errors import InputError
+from hmstudy.files.decoding import open_text
+from hmstudy.files.header import SEARCHED_LINES, find_header, locate, tidy
+from hmstudy.files.numbers import to_floats
+from hmstudy.files.summaries import refuse_summaries
+from hmstudy.files.text import BLOCK_CELLS, Block, text_blocks
+from hmstudy.problem import MAX_RUNS
+
+MAX_BYTES = 2 * 10**9
+MAX_WORKBOOK_BYTES = 10**8
+WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(
+    path: str | PathLike[str],
+    names: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    switches: Collection[str] = (),
+    others: Collection[str] | None = (),
+    max_rows: int = MAX_RUNS,
+    exact: bool = False,
+) -> pd.DataFrame:
+    """Read a whole table of text, Parquet or xlsx. The arguments are those of `stream_table`."""
+    if Path(path).is_file():
+        _check_size(Path(path), MAX_BYTES, f"{path}: ")
+    blocks, rows = [], 0
+    for block in stream_table(path, names, optional, switches=switches, others=others, exact=exact):
+        blocks.append(block)
+        if (rows := rows + len(block)) > max_rows:
+            raise InputError(f"{path}: the table is past the limit of {max_rows:,} rows")
+    return pd.concat(blocks)
+
+
+def stream_table(
+    path: str | PathLike[str],
+    names: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    switches: Collection[str] = (),
+    others: Collection[str] | None = None,
+    exact: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """Blocks of rows, indexed by their row numbers in the file. The path `-` is standard input.
+
+    Named columns come as floats, spelled as asked; `switches` may hold words such as on and off.
+    Of the remaining columns, `others` (by default, all) come too, as they are.
+    Names match in any case, unless `exact`.
+    """
+    names, empty = [names] if isinstance(names, str) else names, True
+    try:
+        with _on_disk(Path(path)) as file:
+            for block in _blocks(file, names, optional, others):
+                positions = locate(block.names, names, optional, exact)
+                if len(block.rows):
+                    empty = False
+                    refuse_summaries(block.columns, block.rows)
+                    yield _frame(block, positions, switches, others)
+        if empty:
+            raise InputError("there are no rows under the header")
+    except (InputError, pa.ArrowException, CalamineError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _on_disk(path: Path) -> Iterator[Path]:
+    """A pipe can be read only once, and Parquet is read from its end."""
+    piped = str(path) == "-"
+    if not (piped or path.is_fifo()):
+        yield path
+        return
+    with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe, NamedTemporaryFile() as copy:
+        while block := pipe.read(1 << 20):
+            copy.write(block)
+            copy.flush()
+            _check_size(Path(copy.name), MAX_BYTES)
+        yield Path(copy.name)
+
+
+def _frame(
+    block: Block, positions: dict[str, int], switches: Collection[str], others: Collection[str] | None
+) -> pd.DataFrame:
+    named = {name: block.columns[position] for name, position in positions.items()}
+    floats = to_floats(named, block.rows, block.separator, switches)
+    rest = {at for at, name in enumerate(block.names) if others is None or name in others} - set(positions.values())
+    columns = {position: floats[name] for name, position in positions.items()}
+    columns |= {position: pd.arrays.ArrowExtensionArray(block.columns[position]) for position in rest}
+    labels = dict(enumerate(block.names)) | {position: name for name, position in positions.items()}
+    index = pd.Index(block.rows[: len(block.columns[0])], name="row")
+    return pd.DataFrame(dict(sorted(columns.items())), index=index).rename(columns=labels)
+
+
+def _blocks(
+    path: Path, names: Sequence[str], optional: Sequence[str], others: Collection[str] | None
+) -> Iterator[Block]:
+    if not path.is_file():
+        raise InputError("this is not a regular file" if path.exists() else "there is no such file")
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"PAR1":
+        yield from _parquet_blocks(path, names, optional, others)
+    elif signature in WORKBOOK_SIGNATURES:
+        yield from text_blocks(_sheet_lines(path, names or optional), [*names, *optional])
+    else:
+        with open_text(path) as lines:
+            yield from text_blocks(lines, [*names, *optional])
+
+
+def _parquet_blocks(
+    path: Path, names: Sequence[str], optional: Sequence[str], others: Collection[str] | None
+) -> Iterator[Block]:
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        labels = file.schema_arrow.names
+        positions = locate([tidy(label) for label in labels], names, optional)
+        labels = [
+            label for at, label in enumerate(labels) if others is None or label in others or at in positions.values()
+        ]
+        done = 0
+        for batch in file.iter_batches(BLOCK_CELLS // len(labels), columns=labels):
+            rows = np.arange(done + 1, (done := done + len(batch)) + 1)
+            yield Block([tidy(label) for label in batch.schema.names], pa.table(batch).columns, rows)
+
+
+def _sheet_lines(path: Path, names: Sequence[str]) -> list[str]:
+    """The sheet that has the names, as tab-separated lines."""
+    _check_size(path, MAX_WORKBOOK_BYTES)
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = {}
+    for title in book.sheet_names:
+        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+        sheets[title] = ["\t".join(map(_quoted, row)) + "\n" for row in rows]
+    matches = {title: find_header(lines[:SEARCHED_LINES], names).matches for title, lines in sheets.items()}
+    if len(complete := [title for title in sheets if matches[title] >= len(names)]) > 1:
+        raise InputError(f"the sheets {', '.join(map(repr, complete))} all have these columns; save one by itself")
+    return sheets[max(sheets, key=matches.__getitem__)]
+
+
+def _quoted(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return '"' + " ".join(str(cell).splitlines()).replace('"', '""') + '"'
+
+
+def _check_size(path: Path, limit: int, prefix: str = "") -> None:
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{prefix}{size / 1e6:,.0f} MB is past the limit of {limit / 1e6:,.0f} MB for such a file")

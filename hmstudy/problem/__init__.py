@@ -1,0 +1,26 @@
+"""What is calibrated: the inputs, the targets, and the one conversion between users' units and the cube."""
+
+from hmstudy.problem.checks import MAX_OUTPUTS, MAX_RUNS, Array, require_count, require_positive
+from hmstudy.problem.columns import find_column, name_key, numeric_columns
+from hmstudy.problem.inputs import Input, Space
+from hmstudy.problem.problem import RESERVED_NAMES, Problem
+from hmstudy.problem.scale import Prediction, Scale
+from hmstudy.problem.targets import Target
+
+__all__ = [
+    "MAX_OUTPUTS",
+    "MAX_RUNS",
+    "RESERVED_NAMES",
+    "Array",
+    "Input",
+    "Prediction",
+    "Problem",
+    "Scale",
+    "Space",
+    "Target",
+    "find_column",
+    "name_key",
+    "numeric_columns",
+    "require_count",
+    "require_positive",
+]

@@ -1,0 +1,49 @@
+"""Finding a problem's inputs and outputs among the columns of a table."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.errors import InputError
+from hmstudy.problem.checks import Array
+
+
+def name_key(name: Hashable) -> str:
+    """Return what is left of a name once case is ignored, and spaces and underscores are taken as alike."""
+    return re.sub(r"[\s_]+", " ", str(name).strip()).casefold()
+
+
+def find_column(columns: Iterable[Hashable], name: str) -> Hashable | None:
+    """The column called `name`. An exact spelling wins, so that `r` and `R` can both be used."""
+    labels = list(columns)
+    found = [label for label in labels if str(label).strip() == name.strip()]
+    found = found or [label for label in labels if name_key(label) == name_key(name)]
+    if len(found) > 1:
+        raise InputError(f"{len(found)} columns match {name!r}: {', '.join(map(repr, found))}. Keep one.")
+    return found[0] if found else None
+
+
+def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> list[Array]:
+    """The named columns as floats, with NaN for missing cells."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"expected a DataFrame with columns {', '.join(names)}, not {type(table).__name__}")
+    # Indexing a DataFrame by column costs more than predicting at a few points does.
+    if table.size <= 10_000 and table.columns.tolist() == list(names) and (block := table.to_numpy()).dtype == float:
+        return list(block.T)
+    exact = set(table.columns) if table.columns.is_unique else set()
+    columns = []
+    for name in names:
+        # A column that is another name's exact spelling is never borrowed.
+        others = (label for label in table.columns if label == name or str(label).strip() not in set(names) - {name})
+        label = name if name in exact else find_column(others, name)
+        if label is None:
+            raise InputError(f"no column {name!r}; the table has {', '.join(map(str, table.columns[:40]))}")
+        column = table[label]
+        try:
+            columns.append(column.to_numpy(float) if column.dtype == float else column.to_numpy(float, na_value=np.nan))
+        except (TypeError, ValueError):
+            row = int(np.argmax(pd.to_numeric(column, errors="coerce").isna() & column.notna()))
+            raise InputError(f"column {name!r}, row {row + 1}: {column.iloc[row]!r} is not a number") from None
+    return columns

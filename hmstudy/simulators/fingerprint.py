@@ -1,0 +1,54 @@
+"""Telling whether a simulator is still the one that made a match's runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from hmstudy.errors import InputError
+
+PARTS_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """A digest of each part of a simulator: its files, its functions, and the values that they use."""
+
+    parts: Mapping[str, str] = field(default_factory=dict)
+    written: tuple[str, ...] = ()
+    """Parts that changed while runs were being made. The simulator writes those itself, so they never count."""
+
+    @property
+    def digest(self) -> str:
+        """One short text for all the parts that count. It is empty if the simulator is unknown."""
+        counting = sorted(item for item in self.parts.items() if item[0] not in self.written)
+        return sha256(repr(counting).encode()).hexdigest()[:16] if counting else ""
+
+    def changes(self, now: Mapping[str, str]) -> list[str]:
+        """Name the parts that differ. One that only one side has shows as a change to the part that uses it."""
+        return [
+            name for name, digest in self.parts.items() if now.get(name, digest) != digest and name not in self.written
+        ]
+
+    def require_same(self, now: Mapping[str, str], whose: str, advice: str) -> None:
+        """Raise InputError, with `advice`, if any part differs."""
+        if changes := self.changes(now):
+            more = f" and {len(changes) - PARTS_SHOWN} more" * (len(changes) > PARTS_SHOWN)
+            raise InputError(
+                f"{whose} has changed since its runs were made (see {', '.join(changes[:PARTS_SHOWN])}{more}). {advice}"
+            )
+
+    def before_runs(self, now: Mapping[str, str]) -> "Fingerprint":
+        """Return the fingerprint that new runs are made under."""
+        return Fingerprint(now, self.written)
+
+    def after_runs(self, now: Mapping[str, str]) -> "Fingerprint":
+        """Return this fingerprint without the data that the simulator has been seen to write. Code always counts."""
+        return Fingerprint(self.parts, (*self.written, *(name for name in self.changes(now) if name.startswith(DATA))))
+
+
+DATA = ("the data ", "the value ")
+"""How the names of parts begin that a simulator may itself write to."""
+
+
+def digest_of(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]

@@ -1,0 +1,121 @@
+"""What a table adds to the runs that a match has already."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.errors import InputError
+from hmstudy.nroy.domains import at_points_of
+from hmstudy.problem import Array, Problem
+from hmstudy.simulators.copies import Comparison, compare_runs, further_columns
+from hmstudy.simulators.ensemble import Source, excess, read_ensemble
+from hmstudy.simulators.runs import gathered, no_runs, runs_table
+
+ROUNDING = 1e-6
+LARGEST_NUMBER = 2**30
+
+
+@dataclass(frozen=True)
+class Addition:
+    fresh: pd.DataFrame
+    """The runs that the match does not have."""
+    completed: pd.DataFrame
+    """Runs that it has, with values filled in that were blank."""
+    notes: list[str]
+    revisits: Array
+    """The numbers of the runs that it has and that the table has too."""
+
+
+def sort_out(problem: Problem, source: Source, needed: Sequence[str], known: pd.DataFrame) -> Addition:
+    """Read a table, and part its rows into new runs and copies of `known` ones. Raises InputError if that is unclear."""
+    table = read_ensemble(problem, source, needed)
+    comparison = compare_runs(problem, known, table)
+    copies, notes = _settled_copies(comparison, table)
+    twins = known.iloc[comparison.twin[copies]]
+    completed, revisits = _completed(problem, twins, table[copies]), twins["run"].to_numpy()
+    if len(completed):
+        notes.append(f"{len(completed):,} run(s) that were added before have gained values that they lacked.")
+    if copies.all():
+        nothing = [f"All {len(table):,} runs were added before, so nothing has changed."]
+        return Addition(no_runs(), completed, notes or nothing, revisits)
+    if copies.any():
+        notes.append(f"{copies.sum():,} of {len(table):,} runs were added before, and are not counted again.")
+    if absent := [name for name in problem.outputs if name not in table]:
+        others = ", ".join(map(repr, further_columns(table, problem)[:20])) or "none"
+        notes.append(f"The table has no column {', '.join(map(repr, absent[:10]))}. Its other columns are: {others}.")
+    given = {name: column.to_numpy() for name, column in table[~copies].items()}
+    design = {"run": _numbers(table[~copies], known["run"])} | {name: given[name] for name in problem.inputs}
+    fresh = gathered([runs_table(design, problem.outputs, given)])
+    return Addition(fresh, completed, notes + _notes_on_inputs(problem, fresh, known), revisits)
+
+
+def _settled_copies(comparison: Comparison, table: pd.DataFrame) -> tuple[Array, list[str]]:
+    """Return which rows are left out as copies. Where there is doubt, none is."""
+    copies, conflicts, notes = comparison.twin >= 0, comparison.conflicts, []
+    if copies.sum() > conflicts.sum() > 0:
+        raise InputError(
+            f"{copies.sum():,} rows of the table repeat earlier runs, but {conflicts.sum():,} differ from the runs that "
+            f"they revisit; the first is row {np.argmax(conflicts) + 1} under the header. If those are corrections, undo "
+            "back to before the earlier ones and add this table. If they are new runs, give each run a number of its own "
+            "in a column `run`"
+        )
+    if copies.any() and conflicts.any():
+        notes.append(
+            f"{copies.sum():,} run(s) equal earlier ones, but {conflicts.sum():,} like them do not, so that may be chance. "
+            "All are kept. A column `run` with a number of its own for each run would settle it."
+        )
+        copies = np.zeros(len(table), bool)
+    if alike := comparison.lookalike.sum():
+        notes.append(f"{alike:,} run(s) equal earlier ones in all but their number, and are kept as new runs.")
+    return copies, notes
+
+
+def _completed(problem: Problem, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Return those of the `old` runs for which the row beside them in `new` has a value that they lack."""
+    names = [*(name for name in problem.outputs if name in new), *further_columns(new, problem)]
+    old, new = (
+        old.drop(columns=["wave", "held_back"], errors="ignore").reset_index(drop=True),
+        new.reset_index(drop=True),
+    )
+    gains = new[names].notna() & ~new[names].isin([np.inf, -np.inf]) & old.reindex(columns=names).isna()
+    if not gains.any(axis=None):
+        return no_runs()
+    filled = {name: new[name].where(gains[name], old.get(name)) for name in names if gains[name].any()}
+    runs = old.assign(**filled)[gains.any(axis=1)]
+    outputs = {name: runs[name].to_numpy(float) for name in problem.outputs}
+    status = runs_table({"run": runs["run"].to_numpy()}, problem.outputs, outputs).to_pandas().set_axis(runs.index)
+    revived = gains.reindex(columns=problem.outputs, fill_value=False).any(axis=1)
+    return runs.assign(**{name: status[name].where(revived, runs[name]) for name in ("status", "failure")})
+
+
+def _numbers(table: pd.DataFrame, taken: pd.Series) -> Array:
+    """Return the table's own numbers for its runs, as from `propose`, if they can serve. Otherwise number them on."""
+    if "run" in table:
+        own = pd.to_numeric(table["run"], errors="coerce")
+        if (
+            own.is_unique
+            and (own % 1 == 0).all()
+            and own.between(0, LARGEST_NUMBER).all()
+            and not own.isin(taken).any()
+        ):
+            return own.to_numpy(np.int64)
+    return np.arange(len(table)) + 1 + max(taken, default=0)
+
+
+def _notes_on_inputs(problem: Problem, runs: pd.DataFrame, known: pd.DataFrame) -> list[str]:
+    notes, names = [], problem.space.names
+    beyond = pd.DataFrame({name: excess(problem.inputs[name], runs[name].to_numpy(float)) for name in names})
+    if outside := (beyond.max(axis=1) > ROUNDING).sum():
+        worst = beyond.max().idxmax()
+        notes.append(
+            f"{outside:,} run(s) lie outside the ranges, at most by {100 * beyond[worst].max():.3g}% of {worst}'s. "
+            "They train the emulators; NROY space stays inside the ranges."
+        )
+    if again := at_points_of(runs, known[known["status"] != "failed"], problem.space).sum():
+        notes.append(
+            f"{again:,} run(s) have the inputs of earlier ones, and count as replicates. "
+            "If they are corrections, undo back to before the earlier ones and add the corrected table."
+        )
+    return notes

@@ -1,0 +1,85 @@
+"""What the rest of hmstudy asks of a simulator, whether it is built in or a user's own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from hmstudy.nroy.domains import Box, Domain
+from hmstudy.problem import Array, Problem
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Runs to be made. Each array has an entry for each run."""
+
+    numbers: Array
+    seeds: Array
+    inputs: dict[str, Array]
+    outputs: list[str]
+    """The names of the outputs that the problem needs."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice | Array) -> "Batch":
+        inputs = {name: values[rows] for name, values in self.inputs.items()}
+        return Batch(self.numbers[rows], self.seeds[rows], inputs, self.outputs)
+
+    def split(self, size: int) -> list["Batch"]:
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
+    def point(self) -> dict[str, float]:
+        """Return the inputs of the first run, as Python numbers."""
+        return {name: values[0].item() for name, values in self.inputs.items()}
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What came of some runs."""
+
+    batch: Batch
+    columns: Mapping[str, Any]
+    """Everything that the simulator gave, by name, with an entry for each run."""
+    error: str = ""
+    """Why the runs failed, if they did."""
+
+
+class Simulator(ABC):
+    """A way to make runs. A subclass supplies `run`, and may replace the defaults of the rest."""
+
+    cpus: float = 1
+    """How many CPUs are reserved for each call."""
+    batch_size: int | None = 1
+    """How many runs a call gets. With None, that is found by timing."""
+    names_only_outputs = True
+    """Whether every name that it gives was meant as an output. A program's log names other things too."""
+
+    @abstractmethod
+    def run(self, batch: Batch) -> Iterable[Outcomes]:
+        """Make the runs, and yield their outcomes as each finishes. A failure is an outcome, not an exception."""
+
+    def check(self, problem: Problem) -> None:  # noqa: B027  Checking is optional.
+        """Raise InputError, before any run is made, if the simulator does not suit the problem."""
+
+    def takes_one_run(self, inputs: Sequence[str]) -> bool:
+        """Return whether a call with several runs only makes them one after another, and so saves nothing."""
+        return False
+
+    def fingerprint(self) -> dict[str, str]:
+        """Return a digest of each thing that decides the outputs, under a name that a message can show."""
+        return {"the simulator": type(self).__qualname__}
+
+    def read_again(self, batch: Batch, earlier: Mapping[str, Any]) -> Outcomes | None:
+        """Return the outcome of one run from what its failed attempt left, if that can now be read."""
+        return None
+
+    def all_runs(self, problem: Problem) -> pd.DataFrame | None:
+        """Return every run that can be asked for, if they are all made already and are only looked up."""
+        return None
+
+    def domain(self, problem: Problem) -> Domain:
+        """Return the points at which runs can be asked for."""
+        return Box(problem.space)

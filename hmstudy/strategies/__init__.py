@@ -1,0 +1,1 @@
+"""What each strategy designs, fits and rules out. Nothing outside this package asks which strategy it has."""
