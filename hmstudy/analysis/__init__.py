@@ -1,1 +1,1 @@
-"""What a finished match says: truth kept, comparisons, sensitivity and uncertainty."""
+"""Analyses of a finished match: the truth that it kept, comparisons, sensitivity and uncertainty."""

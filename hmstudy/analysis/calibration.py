@@ -27,14 +27,16 @@ KEPT_BY_STAGE = 0.3
 
 @dataclass(frozen=True, eq=False)
 class InputPosterior:
+    """A sample from the Bayesian posterior of the inputs."""
+
     sample: pd.DataFrame
-    """Draws of the inputs, of equal weight."""
+    """Equally weighted draws of the inputs, with a row for each draw."""
     ess: float
-    """How many independent draws the sample is worth, for the mean of the input that has fewest."""
+    """The effective sample size: how many independent draws the sample is worth for the worst input's mean."""
     within_nroy: bool
 
     def summary(self) -> pd.DataFrame:
-        """By input: `mean`, `sd`, `median` and the central 95% from `low` to `high`."""
+        """Return each input's `mean`, `sd` and `median`, and its central 95% interval from `low` to `high`."""
         limits = {name: self.sample.quantile(p) for name, p in (("low", 0.025), ("median", 0.5), ("high", 0.975))}
         return pd.DataFrame({"mean": self.sample.mean(), "sd": self.sample.std(), **limits}).rename_axis("input")
 
@@ -46,7 +48,7 @@ class InputPosterior:
 class BestFit:
     point: pd.Series
     predictions: pd.DataFrame
-    """By target: the emulator's `mean` and `sd` there, and its `implausibility`."""
+    """A row for each target, with the emulator's `mean` and `sd` at the point, and the `implausibility` there."""
     in_nroy: bool
 
     def __repr__(self) -> str:
@@ -87,9 +89,10 @@ def _prior_draws(source: Any, count: int, within_nroy: bool, seed: Seed) -> tupl
 def posterior(
     source: Any, *, n: int = 4000, moves: int = 20, within_nroy: bool = True, seed: int | None = 0
 ) -> InputPosterior:
-    """`n` draws by sequential Monte Carlo: tempering, resampling, and `moves` Metropolis steps at each temperature.
+    """Draw `n` points from the posterior of the inputs, by sequential Monte Carlo.
 
-    The prior is uniform over NROY space; or over all inputs, if that space is empty or `within_nroy` is false.
+    The likelihood is tempered, and at each temperature the points are resampled and make `moves` Metropolis steps. The
+    prior is uniform over NROY space, or over all inputs if that space is empty or `within_nroy` is false.
     """
     require_count("n", n, 10)
     require_count("moves", moves, 0)
@@ -120,7 +123,7 @@ def _next_step(logs: Array, remaining: float) -> float:
 
 
 def _metropolis(model: _Model, logs: Array, power: float, rng: np.random.Generator, rows: Array, to: Array) -> Array:
-    """Say which proposals are taken under the likelihood raised to `power`, and bring `logs` up to date."""
+    """Return which proposals are accepted under the likelihood raised to `power`, and update `logs` in place."""
     new_logs = model.log_likelihood(to)
     accepted = -rng.exponential(size=len(rows)) < power * (new_logs - logs[rows])
     accepted[accepted] = model.allows(to[accepted])
@@ -129,7 +132,10 @@ def _metropolis(model: _Model, logs: Array, power: float, rng: np.random.Generat
 
 
 def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
-    """Families with different first ancestors are nearly independent, so their sums give the variance of a mean."""
+    """Return the least effective sample size of any input's mean.
+
+    Families with different first ancestors are nearly independent, so their sums give the variance of a mean.
+    """
     centred = pd.DataFrame(cube - cube.mean(axis=0))
     between_families = 1 - np.sum((np.bincount(ancestors, minlength=starts) / len(cube)) ** 2)
     squares = (centred.groupby(ancestors).sum() ** 2).sum()
@@ -139,7 +145,7 @@ def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
 
 @one_thread
 def best_fit(source: Any, *, starts: int = 5, steps: int = 100, seed: int | None = 0) -> BestFit:
-    """The input of highest likelihood under the emulators, climbed to from the best `starts` points of NROY space.
+    """Find the input of highest likelihood under the emulators, climbing from NROY space's best `starts` points.
 
     Where that space is empty the search is over all inputs. Many other inputs may fit nearly as well.
     """
@@ -161,7 +167,7 @@ def best_fit(source: Any, *, starts: int = 5, steps: int = 100, seed: int | None
 
 
 def _climb(model: _Model, start: Array, steps: int) -> Array:
-    """Integer inputs have no slope, so they stay as they start."""
+    """Return the point reached by climbing the likelihood from `start`. Integer inputs have no slope, and stay put."""
     nudges = 1e-6 * np.eye(len(start))
 
     def cost_and_slope(point: Array) -> tuple[float, Array]:

@@ -16,6 +16,8 @@ MATCH = [*ARM, "replicate"]
 
 
 class Estimate(NamedTuple):
+    """An estimate with its standard error and its 95% interval."""
+
     value: float
     se: float
     low: float
@@ -23,7 +25,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_mean(cls, values: Iterable[float]) -> "Estimate":
-        """Student's 95% interval. One value has a mean and no interval."""
+        """Estimate a mean, with Student's 95% interval. A single value gives a mean but no interval."""
         known = pd.Series(values, dtype=float).dropna()
         mean, se = known.mean(), known.sem()
         margin = stdtrit(len(known) - 1, 1 - TAIL) * se
@@ -31,7 +33,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_ratio(cls, logs: Iterable[float]) -> "Estimate":
-        """The geometric mean, from logarithms; its standard error is by the delta method."""
+        """Estimate a geometric mean from logarithms, with a standard error by the delta method."""
         log = cls.of_mean(logs)
         return cls(math.exp(log.value), math.exp(log.value) * log.se, math.exp(log.low), math.exp(log.high))
 
@@ -47,7 +49,7 @@ class Estimate(NamedTuple):
 
 
 def waves_with_endings(results: Any) -> pd.DataFrame:
-    """The table of waves. `ended` marks those after which no run was left to make, as when a database is used up."""
+    """Return the table of waves, with `ended` true where no run was left to make, as when a database is used up."""
     if isinstance(results, pd.DataFrame):
         return results if "ended" in results else results.assign(ended=False)
     if not hasattr(results, "arms"):
@@ -58,9 +60,10 @@ def waves_with_endings(results: Any) -> pd.DataFrame:
 
 
 def progress(results: Any) -> pd.DataFrame:
-    """The table of waves, with `total_seconds` so far.
+    """Return the table of waves, with each match's running total of time in `total_seconds`.
 
-    A match that came to an end stays in its later waves, as it was. Otherwise means would be over the larger spaces.
+    A match that ended early has its last row repeated at the later waves. Otherwise means at those waves would be over
+    only the larger spaces.
     """
     waves = waves_with_endings(results)
     waves = waves.astype({"truth_kept": float, "perfect": float}).sort_values("wave", kind="stable")
@@ -74,12 +77,12 @@ def progress(results: Any) -> pd.DataFrame:
 
 
 def last_wave(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows at the last wave that each problem, condition and branch has reached."""
+    """Return the rows of the last wave that each problem, condition and branch has reached."""
     return table[table["wave"] == table.groupby(ARM)["wave"].transform("max")]
 
 
 def summarise(results: Any) -> pd.DataFrame:
-    """Means over replicates with standard errors: a row for each problem, condition, branch and wave.
+    """Return means over replicates, with standard errors, in a row for each problem, condition, branch and wave.
 
     `*_low` and `*_high` hold the middle 90% of replicates. For the size of a lone replicate they are its 95% interval.
     """
@@ -97,11 +100,12 @@ def summarise(results: Any) -> pd.DataFrame:
 
 
 def compare(results: Any, by: str = "branch", baseline: object = None) -> pd.DataFrame:
-    """Each branch, condition or value of a swept setting against `baseline` (or the first), paired by replicate.
+    """Compare each branch, condition or value of a swept setting with `baseline` (or the first), paired by replicate.
 
-    `ratio` is the geometric mean of size over the baseline's, `wins` the share of replicates in which it is smaller,
-    and `truth_change` the mean difference in truth kept; each has `_se`, `_low` and `_high` (95%). `seconds_ratio` and
-    `runs_ratio` are what it cost. Pairs with an empty space have no ratio and no winner, and are counted in `empty`.
+    `ratio` is the geometric mean of the NROY size over the baseline's, `wins` the share of replicates in which the size
+    is smaller, and `truth_change` the mean difference in truth kept. Each has `_se`, `_low` and `_high` (95%).
+    `seconds_ratio` and `runs_ratio` compare the costs. Pairs with an empty space have no ratio and no winner, and are
+    counted in `empty`.
     """
     waves = progress(results)
     if by not in waves:
@@ -124,7 +128,10 @@ def compare(results: Any, by: str = "branch", baseline: object = None) -> pd.Dat
 
 
 def _by_replicate(side: pd.DataFrame, by: str) -> pd.DataFrame:
-    """One row a replicate, as only replicates are independent: a setting is averaged over the other swept ones."""
+    """Average one side of a comparison over the other swept settings, because only replicates are independent.
+
+    The result has a row for each replicate or, when branches are compared, for each replicate and wave.
+    """
     with np.errstate(divide="ignore"):
         side = side.assign(size=np.log(side["nroy"]), reached=side["wave"])
     groups = side.groupby(["replicate", "wave"] if by == "branch" else "replicate")

@@ -1,4 +1,4 @@
-"""What NROY space is made of: the output over it, weighted by exp(-I) as in section 3.2 of the paper.
+"""The distribution of an output over NROY space, weighted by exp(-I) as in section 3.2 of the paper.
 
 The weights are the paper's heuristic. For a Bayesian posterior see `calibration`.
 """
@@ -22,14 +22,16 @@ GRID = 160
 
 @dataclass(frozen=True, eq=False)
 class Composition:
+    """The density and the variance of one output over NROY space."""
+
     output: str
     target: Target
     emulated: bool
-    """Whether the values are an emulator's predictions, the simulator's own being unknown."""
+    """Whether the values are an emulator's predictions, because the simulator's own are unknown."""
     densities: pd.DataFrame
-    """`branch`, `wave`, `value` and `density`, with replicates pooled."""
+    """The output's `density` at each `value`, for each `branch` and `wave`, with replicates pooled."""
     variances: pd.DataFrame
-    """By `branch` and `wave`: means over replicates of `variance` and `weighted_variance`, each with `_se`."""
+    """The output's `variance` and `weighted_variance` by `branch` and `wave`, as means over replicates with `_se`."""
 
 
 def composition(
@@ -41,7 +43,10 @@ def composition(
     branches: Sequence[str] | None = None,
     replicates: int = 10,
 ) -> Composition:
-    """After the first and the last wave, of a match or of `branches` in the first `replicates` of a study."""
+    """Return the distribution of an output over NROY space after the first wave and after the last.
+
+    `source` is a match, or a study's results, of which `branches` in the first `replicates` replicates are used.
+    """
     if hasattr(source, "arms"):
         arm = source.arm(problem, None, condition)
         matched, name = source.problems[arm.problem], source.builtins.get(arm.problem)
@@ -103,7 +108,7 @@ def _emulated(histories: dict[str, Any], ends: list[int], output: str) -> pd.Dat
 
 
 def _densities(table: pd.DataFrame) -> pd.DataFrame:
-    """Gaussian kernel estimates with Silverman's bandwidth, binned so that the sample's size costs nothing."""
+    """Return Gaussian kernel density estimates with Silverman's bandwidth, binned so that large samples are cheap."""
     curves = []
     for (branch, wave), rows in table.groupby(["branch", "wave"], sort=False):
         values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()

@@ -1,4 +1,4 @@
-"""Many points at once moved towards their targets, by damped Gauss-Newton steps on the emulators' means.
+"""A search that moves many points at once towards the targets, by damped Gauss-Newton steps on emulators' means.
 
 NROY space is often a thin sheet, which random search takes thousands of tries to hit and this takes a few steps.
 """
@@ -17,7 +17,7 @@ CLOSE_ENOUGH = 0.5
 
 class Descent:
     def __init__(self, subject: Subject, typical: Array, outputs: Collection[str]) -> None:
-        """Each target is weighted by its variance at `typical` points, for variances are costly and means are not."""
+        """Weight each target by its variance at `typical` points, because variances cost far more than means."""
         cuts = subject.region.screen.cuts
         self.subject = subject
         self.judges = [judge for cut in cuts for output, judge in cut.judges.items() if output in outputs]
@@ -36,14 +36,17 @@ class Descent:
         return np.clip(np.column_stack(gaps) / self.sds, -1e50, 1e50)
 
     def _slopes(self, cube: Array, misses: Array) -> Array:
-        """By point, input and target."""
+        """Return the derivatives of the misses, indexed by point, input and target."""
         count, dimension = cube.shape
         nudges = np.where(cube > 0, -NUDGE, NUDGE)[:, :, None]
         nudged = self._misses((cube[:, None] + nudges * np.eye(dimension)).reshape(-1, dimension))
         return (nudged.reshape(count, dimension, -1) - misses[:, None]) / nudges
 
     def run(self, starts: Array, low: Array, high: Array, steps: int) -> Array:
-        """Each point stays between its own row of `low` and of `high`. Integer inputs stay as they start."""
+        """Return the points reached from `starts`, each kept between its own rows of `low` and `high`.
+
+        Integer inputs stay as they start.
+        """
         cube = self.subject.space.snap(starts.clip(low, high))
         misses, damping = self._misses(cube), np.full(len(cube), 1e-4)
         for _ in range(steps):

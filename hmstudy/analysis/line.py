@@ -18,7 +18,7 @@ Point: TypeAlias = Mapping[str, float] | pd.Series | pd.DataFrame
 
 
 def labelled(sources: Any) -> dict[str, Any]:
-    """One source needs no label."""
+    """Return the sources as a dict by label. A lone source is labelled "emulator"."""
     if isinstance(sources, Mapping) and not sources:
         raise InputError("give at least one emulator, such as {'gp': emulator}")
     return (
@@ -41,10 +41,11 @@ def along_line(
     target: Target | None = None,
     inputs: Mapping[str, Input] | None = None,
 ) -> pd.DataFrame:
-    """For each `emulator` and `position` from 0 to 1: `mean`, `variance`, `implausibility` and the inputs.
+    """Return a table of the predictions and the implausibility along the line from `start` to `end`.
 
-    `low` and `high` are 99% bounds. `sources` is an emulator or a match, or a dict of them by label. A match brings its
-    own target. The line is straight on each input's own scale.
+    It has a row for each `emulator` and `position` from 0 to 1, with `mean`, `variance`, the 99% bounds `low` and
+    `high`, `implausibility` and the inputs. `sources` is an emulator or a match, or a dict of them by label. A match
+    brings its own target. The line is straight on each input's own scale.
     """
     tables = []
     for label, source in labelled(sources).items():

@@ -1,4 +1,4 @@
-"""NROY space seen along each pair of inputs: how much of it lies behind each cell, and how near a match comes there."""
+"""Projections of NROY space onto pairs of inputs: how much lies behind each cell, and its least implausibility."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,16 +26,20 @@ GOOD_ENOUGH = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Projections:
-    """Grids are keyed by a pair of names, and indexed by the first one's bin, then the second's."""
+    """NROY space projected onto single inputs and onto pairs of them.
+
+    Each grid is keyed by a pair of names, and indexed by the first input's bin and then the second's.
+    """
 
     edges: dict[str, Array]
-    """Of the bins, in each input's own units."""
+    """The edges of each input's bins, in its own units."""
     marginals: dict[str, Array]
-    """The share of NROY space in each bin, over what a uniform spread would put there."""
+    """The share of NROY space in each bin of each input, divided by the share that a uniform spread would put there."""
     density: dict[tuple[str, str], Array]
     """The share of the other inputs' space, behind each cell, that is not ruled out."""
     least: dict[tuple[str, str], Array]
-    """The least implausibility found behind each cell, so an upper bound. Empty if no steps were allowed."""
+    """The least implausibility found behind each cell, which bounds the true least from above. Empty if `steps` is 0.
+    """
 
 
 @one_thread
@@ -47,7 +51,7 @@ def projections(
     steps: int = 10,
     seed: int | None = 0,
 ) -> Projections:
-    """NROY space seen along every pair of `names`. `steps` is how far the search in each cell may go."""
+    """Project NROY space onto every pair of the inputs in `names`. `steps` limits the search in each cell."""
     require_count("steps", steps, 0)
     subject, stream = Subject.of(source, wave), Seed.of(seed)
     space, sample = subject.space, subject.some_points(stream)
@@ -75,7 +79,7 @@ def projections(
 
 
 def _smoothed(cells: Array, widths: list[float]) -> Array:
-    """Among the cells that have points, so that the edge of NROY space stays sharp."""
+    """Blur a grid among only the cells that have points, so that the edge of NROY space stays sharp."""
     occupied = cells > 0
     return occupied * gaussian_filter(cells, widths) / np.maximum(gaussian_filter(1.0 * occupied, widths), 1e-9)
 
@@ -89,7 +93,7 @@ def _edges(limits: Input, coordinates: Array, bins: int) -> Array:
 
 
 def bin_edges(limits: Input, low: float, high: float, bins: int = BINS) -> Array:
-    """In the input's own units, for bins of equal width between two coordinates of the cube."""
+    """Return the edges, in the input's own units, of bins of equal width between two coordinates of the cube."""
     edges = limits.from_cube(np.linspace(low, high, bins + 1))
     if not limits.integer:
         return edges
@@ -101,7 +105,7 @@ def bin_edges(limits: Input, low: float, high: float, bins: int = BINS) -> Array
 class _Grid:
     axes: dict[str, int]
     edges: dict[str, Array]
-    """In the cube."""
+    """The edges of each input's bins, as coordinates of the cube."""
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -111,7 +115,7 @@ class _Grid:
         return tuple(len(self.edges[name]) - 1 for name in names)
 
     def cells(self, cube: Array, *names: str) -> tuple[Array, Array]:
-        """The rows that fall on the grid of these inputs, and the cell of each."""
+        """Return the indices of the points that fall on the grid of these inputs, and the cell of each."""
         on_grid, bins = np.ones(len(cube), bool), []
         for name in names:
             values, edges = cube[:, self.axes[name]], self.edges[name]
@@ -124,13 +128,13 @@ class _Grid:
         return np.bincount(self.cells(cube, *names)[1], minlength=np.prod(shape)).reshape(shape)
 
     def lowest(self, cube: Array, scores: Array, pair: tuple[str, str]) -> Array:
-        """Infinite in a cell that has no point."""
+        """Return the lowest score in each cell of a pair's grid, or infinity where a cell has no point."""
         (rows, cells), lowest = self.cells(cube, *pair), np.full(self.shape(*pair), np.inf)
         np.minimum.at(lowest.reshape(-1), cells, scores[rows])
         return lowest
 
     def boxes(self, bins: tuple[Array, ...], pair: tuple[str, str], dimension: int) -> tuple[Array, Array]:
-        """The corners of the part of the cube behind each of these cells."""
+        """Return the lower and upper corners of the part of the cube behind each of these cells."""
         low, high = np.full((len(bins[0]), dimension), -1.0), np.full((len(bins[0]), dimension), 1.0)
         for name, index in zip(pair, bins, strict=True):
             lower, upper = self.edges[name][index], self.edges[name][index + 1]
@@ -140,7 +144,10 @@ class _Grid:
 
 
 def _least(subject: Subject, grid: _Grid, sample: Array, steps: int, seed: Seed) -> dict[tuple[str, str], Array]:
-    """Each cell that lacks a good point is searched from the nearest good point. What is found serves every pair."""
+    """Return the least implausibility found in each cell of each pair's grid.
+
+    Each cell that lacks a good point is searched from the nearest good point. What is found serves every pair.
+    """
     nroy, random = subject.region, subject.space.uniform(50 * steps, seed.child("search").rng())
     if subject.stored is None:
         cloud = np.vstack([sample, random])

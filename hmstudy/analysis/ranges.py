@@ -1,4 +1,4 @@
-"""What is left of each input's range."""
+"""Summaries of how much of each input's range is left in NROY space."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ LIMITS = {"low": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "high": 1.0}
 
 
 def nroy_ranges(source: Any, wave: int | None = None, *, seed: int | None = 0) -> pd.DataFrame:
-    """By input, in its own units: `low`, `p05`, `median`, `p95` and `high` of a sample of NROY space.
+    """Return each input's `low`, `p05`, `median`, `p95` and `high` over a sample of NROY space, in its own units.
 
     `range_left` is the share of the input's range, on its own scale, from `low` to `high`. `constraint` is the
     Kolmogorov distance of its values from uniform: 0 if nothing was learnt of this input alone, towards 1 if much was.
@@ -42,7 +42,10 @@ def _distance_from_uniform(lower: Array, upper: Array) -> float:
 
 
 def most_constrained(source: Any, count: int) -> list[str]:
-    """In the problem's order. An input that keeps its whole range but is tied to another counts too."""
+    """Return the names of the `count` inputs that NROY space constrains most, in the problem's order.
+
+    An input that keeps its whole range but is correlated with another counts as constrained too.
+    """
     subject = Subject.of(source)
     ties = pd.DataFrame(subject.some_points(Seed(0))).corr().abs() - np.eye(subject.space.dimension)
     strength = (nroy_ranges(subject)["constraint"] + ties.max().fillna(0).to_numpy() / 2).fillna(0)

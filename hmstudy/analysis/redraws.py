@@ -21,7 +21,7 @@ def draws_of(results: Any) -> pd.DataFrame:
 
 
 def redrawn_waves(results: Any) -> pd.DataFrame:
-    """A row for each wave of each replicate that was drawn again.
+    """Return a table with a row for each wave of each replicate that was drawn again.
 
     `design_variance` and `fit_variance` are those of log size over new designs and over new stepwise noise. Where the
     wave `levelled_off` too early, `blame` says what makes half of the best draw's gain in log size: "fit" if new
@@ -50,7 +50,7 @@ def redrawn_waves(results: Any) -> pd.DataFrame:
 
 
 def design_sensitivity(results: Any) -> pd.DataFrame:
-    """Over replicates, by wave: how often it `levelled_off` too early, what was to blame, and the split of variation.
+    """Return, by wave, how often replicates `levelled_off` too early, what was to blame, and how variation splits.
 
     A new design is fitted anew as well, so the design's share of the variance of log size is 1 - fit / design.
     """

@@ -16,7 +16,7 @@ from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
 Surfaces = Callable[[Array], Array]
-"""Points of the cube to a column for each surface."""
+"""A function from points of the cube to an array with a row for each point and a column for each surface."""
 
 SCRAMBLES = 8
 REALISATIONS = 100
@@ -31,7 +31,7 @@ def sobol(
     points: int | None = None,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """`first` and `total` Sobol indices by input, each with `_low` and `_high`.
+    """Return each input's `first` and `total` Sobol indices for one output, each with `_low` and `_high`.
 
     The 95% intervals hold the emulator's uncertainty and the error of integration, which `points` reduces.
     """
@@ -39,7 +39,7 @@ def sobol(
 
 
 def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> pd.DataFrame:
-    """Two at a time, largest first: `second` is the variance that a pair explains beyond its two main effects."""
+    """Return each pair of inputs' `second` Sobol index, largest first: its share of variance beyond main effects."""
     return sobol_tables(source, output, **options)[1]
 
 
@@ -52,6 +52,7 @@ def sobol_tables(
     points: int | None = None,
     seed: int | None = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the tables of both `sobol` and `sobol_pairs`, from one computation."""
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
     space = subject.space
     points = min(DEFAULT_EVALUATIONS // (2 * space.dimension + 2), 2**14) if points is None else points
@@ -76,7 +77,10 @@ def _limit_names(name: str) -> list[str]:
 
 
 def _surfaces(subject: Subject, output: str | None, seed: Seed) -> tuple[Surfaces, Surfaces]:
-    """The mean alone, and the mean followed by realisations. `predict` alone cannot give joint draws."""
+    """Return two functions: one gives the emulator's mean, and the other the mean followed by its realisations.
+
+    An emulator that has only `predict` cannot give joint draws, so it has no realisations.
+    """
     emulator = subject.broad[pick(list(subject.broad), output)]
     draws = emulator.realisations(REALISATIONS, seed.child("realisations"))
     return lambda cube: emulator.mean(cube)[:, None], lambda cube: np.column_stack([emulator.mean(cube), draws(cube)])
@@ -94,7 +98,7 @@ def _with_axis(cube: Array, axis: int, values: Array) -> Array:
 
 
 def _indices(surfaces: Surfaces, a: Array, b: Array) -> Array:
-    """Rows of first-order, total, then second-order indices; a column for each surface."""
+    """Return rows of first-order, then total, then second-order indices, with a column for each surface."""
     dimension = a.shape[1]
     f_a, f_b = surfaces(a).T, surfaces(b).T
     f_ab, f_ba = (
@@ -118,7 +122,7 @@ def _first_and_total(f_a: Array, f_b: Array, f_ab: Array) -> Array:
 
 
 def _with_limits(scrambles: Array, deviations: Array) -> Array:
-    """Columns of value, low and high. The two sources of error are independent, so they add in squares."""
+    """Return columns of each index's value, low and high. The two independent sources of error add in squares."""
     value = scrambles.mean(axis=1)
     integration = stdtrit(SCRAMBLES - 1, 1 - TAIL) * scrambles.std(axis=1, ddof=1) / math.sqrt(SCRAMBLES)
     below, above = np.quantile(deviations, [TAIL, 1 - TAIL], axis=1)
@@ -136,7 +140,7 @@ def main_effects(
     points: int = 256,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """The output's `mean` over all other inputs, at each `value` of each `input`; `low` and `high` are 95% limits."""
+    """Return the output's `mean` over the other inputs at each `value` of each `input`, with 95% `low` and `high`."""
     require_count("points", points)
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
     space = subject.space

@@ -1,4 +1,4 @@
-"""What an analysis is of: a match, an NROY space or a lone emulator, seen in one way."""
+"""One common view of the things that can be analysed: a match, an NROY space or a lone emulator."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from hmstudy.seeds import Seed
 
 
 def history_of(match: Any, wave: int | None = None) -> History:
-    """The record of a match, as it stood after `wave`."""
+    """Return the history of a match as it stood after `wave`, by default the last."""
     history = getattr(match, "history", match)
     history = history() if callable(history) else history
     if not isinstance(history, History):
@@ -29,7 +29,7 @@ def history_of(match: Any, wave: int | None = None) -> History:
 
 
 def pick(names: list[str], name: str | None, what: str = "output") -> str:
-    """The name meant, which can be left out when there is only one."""
+    """Return the one of `names` that `name` refers to. `name` may be None when there is only one."""
     found = find_column(names, name) if name is not None else names[0] if len(names) == 1 else None
     if found is None:
         mistake = f"say which {what}" if name is None else f"no {what} {name!r}"
@@ -38,7 +38,7 @@ def pick(names: list[str], name: str | None, what: str = "output") -> str:
 
 
 def pick_each(names: list[str], wanted: Iterable[str] | None, what: str = "output") -> list[str]:
-    """All of them, unless some are `wanted`. One name serves for a list of one."""
+    """Return the `wanted` names, or all of `names` if that is None. A single name counts as a list of one."""
     if wanted is None:
         return names
     return [pick(names, name, what) for name in ([wanted] if isinstance(wanted, str) else wanted)]
@@ -46,16 +46,18 @@ def pick_each(names: list[str], wanted: Iterable[str] | None, what: str = "outpu
 
 @dataclass(frozen=True)
 class Subject:
+    """The space, emulators, targets and NROY space that an analysis works on."""
+
     space: Space
     emulators: Mapping[str, Emulator]
-    """The newest of each output, which the paper's strategies fit to NROY space alone."""
+    """The newest emulator of each output. The paper's strategies fit these to NROY space alone."""
     broad: Mapping[str, Emulator]
-    """The best of each output over the whole input space."""
+    """The emulator of each output that is best over the whole input space."""
     targets: Mapping[str, Target] = field(default_factory=dict)
     rule: Rule = field(default_factory=Rule)
     nroy: NROY | None = None
     stored: pd.DataFrame | None = None
-    """The sample of NROY space that a match has already paid for."""
+    """The sample of NROY space that a match has already drawn, if the subject is a match."""
 
     @classmethod
     def of(cls, source: Any, wave: int | None = None, inputs: Mapping[str, Input] | None = None) -> "Subject":
@@ -78,6 +80,7 @@ class Subject:
 
     @classmethod
     def with_targets(cls, source: Any, wave: int | None = None) -> "Subject":
+        """Return the subject for a source, or raise InputError if it has no emulated target."""
         subject = cls.of(source, wave)
         if not subject.targets:
             raise InputError("this needs an emulated target; pass a match, or hm.NROY(problem, emulators)")
@@ -90,11 +93,11 @@ class Subject:
         return self.nroy
 
     def sample(self, count: int, seed: Seed) -> Array:
-        """Up to `count` uniform points of NROY space, in the cube. An empty space has none."""
+        """Return up to `count` uniform points of NROY space, in the cube. An empty space gives none."""
         if self.stored is not None and (count <= len(self.stored) or self.stored.empty):
             return self.space.to_cube(self.stored.iloc[seed.rng().permutation(len(self.stored))[:count]])
         return self.space.to_cube(self.region.sample(count, seed=seed))
 
     def some_points(self, seed: Seed) -> Array:
-        """The stored sample, or else a new one."""
+        """Return the stored sample of NROY space, in the cube, or a new sample if none is stored."""
         return self.sample(1000 if self.stored is None else len(self.stored), seed)

@@ -1,4 +1,4 @@
-"""What each target does: how much of the input space it rules out, and which other targets it pulls against."""
+"""Analyses of how much of the input space each target rules out, and of which targets pull against each other."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -24,9 +24,10 @@ MAX_SEARCHED_PAIRS, SEARCH_STARTS = 10, 30
 def ruled_out_by_target(
     source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
 ) -> pd.DataFrame:
-    """By target, the share of the input space where its implausibility reaches the cut-off: `ruled_out`.
+    """Return the share of the input space that each target rules out.
 
-    `alone` is the share where no other target's does, which is what dropping it would give back.
+    `ruled_out` is the share where the target's implausibility reaches the cut-off. `alone` is the share where no other
+    target's does too, which is what dropping the target would give back.
     """
     return TargetVerdicts.of(source, wave, points, seed).by_target()
 
@@ -34,17 +35,19 @@ def ruled_out_by_target(
 def target_conflicts(
     source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
 ) -> pd.DataFrame:
-    """By pair of targets, worst first: the share of the input space that `both` keep, and its `overlap`.
+    """Return a table of how well each pair of targets can be met together, worst first.
 
-    That is `both` over what independent targets would keep, or NaN if `points` are too few to tell. `verdict` is
-    "tension" where it is clearly below a quarter, and "conflict" where each target can be met, but a search found no
-    input that meets the two.
+    `both` is the share of the input space that both keep. `overlap` is `both` over what independent targets would keep,
+    or NaN if `points` are too few to tell. `verdict` is "tension" where the overlap is clearly below a quarter, and
+    "conflict" where each target can be met, but a search found no input that meets the two.
     """
     return TargetVerdicts.of(source, wave, points, seed).by_pair()
 
 
 @dataclass(frozen=True, eq=False)
 class TargetVerdicts:
+    """Each target's implausibility at a uniform sample of the input space."""
+
     subject: Subject
     cube: Array
     scores: pd.DataFrame

@@ -1,4 +1,4 @@
-"""Scoring against the noise-free simulator, which nothing else may see."""
+"""The scoring of a match against the noise-free simulator, which nothing else may see."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Where the true input may be, as weighted points."""
+    """Weighted points that say where the true input may be, and the size of an exact emulator's NROY space."""
 
     cube: Array
     weights: Array
@@ -63,18 +63,18 @@ def _reference(
 
 
 def true_outputs(known: BuiltIn, points: pd.DataFrame) -> pd.DataFrame:
-    """No columns where the truth is unknown."""
+    """Return a built-in problem's noise-free outputs at the points, or no columns if they are unknown."""
     return pd.DataFrame(known.truth(points) if known.truth else {}, index=points.index, copy=False)
 
 
 def perfect_rows(problem: Problem, rows: pd.DataFrame, rule: Rule) -> Array:
-    """Which runs of a database an exact emulator would keep. A failed run is not among them."""
+    """Return a mask of the runs of a database that an exact emulator would keep. Failed runs are not kept."""
     scores = _exact_implausibilities(problem.targets, rows, {})
     return rule.combine(np.nan_to_num(scores, nan=np.inf)) < rule.cutoff
 
 
 def score(history: History, known: BuiltIn | None) -> Score:
-    """Truth kept after the last wave, and the perfect size under all of the problem's targets."""
+    """Return the share of the truth kept after the last wave, and the perfect size under all the problem's targets."""
     problem = history.problem
     rule = history.settings.rule(len(problem.targets))
     if (rows := all_runs_of(problem)) is not None:

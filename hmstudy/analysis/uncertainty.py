@@ -27,7 +27,7 @@ def uncertainty(
     n: int = 10_000,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """A sample of inputs, each with a draw of every output that holds the emulator's error and the simulator's noise.
+    """Return a sample of inputs with a draw of every output at each, including emulator error and simulator noise.
 
     `over` maps input names to SciPy distributions or fixed numbers, and a tuple of names to a joint distribution;
     inputs left out are uniform. A DataFrame is taken as the sample of inputs. The default is NROY space, or for a lone

@@ -1,1 +1,1 @@
-"""Where runs go."""
+"""Designs, which choose the inputs at which the simulator is run."""

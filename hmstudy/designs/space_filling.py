@@ -1,4 +1,4 @@
-"""Designs over the whole cube, and a spread-out choice among given points."""
+"""Designs that fill the whole cube, and ways to choose well-spread points from given candidates."""
 
 import numpy as np
 from scipy.cluster.vq import vq
@@ -19,7 +19,7 @@ def latin_hypercube(count: int, dimension: int, rng: np.random.Generator) -> Arr
 
 @jit
 def _closeness(square: float) -> float:
-    """distance^-16"""
+    """Return distance^-16, given the squared distance."""
     power = 1 / max(square, 1e-12)
     for _ in range(3):
         power *= power
@@ -28,7 +28,10 @@ def _closeness(square: float) -> float:
 
 @jit
 def _improve(points: Array, swaps: Array) -> None:
-    """Exchange two points' values of one input wherever that lowers the sum of `_closeness` over all pairs."""
+    """Exchange two points' values of one input wherever that lowers the sum of `_closeness` over all pairs.
+
+    Here `points` has a column for each point.
+    """
     count = points.shape[1]
     to_first, to_second = np.empty(count), np.empty(count)
     for swap in range(len(swaps)):
@@ -52,7 +55,7 @@ def _improve(points: Array, swaps: Array) -> None:
 
 
 def maximin_hypercube(count: int, dimension: int, rng: np.random.Generator) -> Array:
-    """A Latin hypercube that is good by the criterion of Morris and Mitchell (1995), with p = 16."""
+    """Return a Latin hypercube improved by the criterion of Morris and Mitchell (1995), with p = 16."""
     points = np.ascontiguousarray(latin_hypercube(count, dimension, rng).T)
     swaps = int(min(SWAPS_PER_POINT * count, MOST_WORK / (count * (dimension + 8))))
     _improve(points, rng.integers([count, count, dimension], size=(swaps, 3)))
@@ -66,7 +69,7 @@ def sobol_points(count: int, dimension: int, rng: np.random.Generator) -> Array:
 
 
 def farthest_first(candidates: Array, count: int) -> Array:
-    """Rows of `candidates`, each as far as can be from those before it."""
+    """Return the indices of up to `count` candidates, each as far as can be from those before it."""
     chosen, nearest = [0], np.full(len(candidates), np.inf)
     while len(chosen) < min(count, len(candidates)):
         np.minimum(nearest, ((candidates - candidates[chosen[-1]]) ** 2).sum(axis=1), out=nearest)
@@ -76,7 +79,7 @@ def farthest_first(candidates: Array, count: int) -> Array:
 
 
 def cluster_centres(candidates: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """The rows nearest the centres of weighted k-means, started from a draw by the weights."""
+    """Return the indices of the candidates nearest the centres of weighted k-means, started from a weighted draw."""
     centres = candidates[rng.choice(len(candidates), count, replace=False, p=weights / weights.sum())]
     for _ in range(CLUSTERING_ROUNDS):
         labels = vq(candidates, centres, check_finite=False)[0]

@@ -1,1 +1,1 @@
-"""Runs in, mean and variance out."""
+"""Emulators, which learn from a simulator's runs to predict an output's mean and variance."""

@@ -1,4 +1,4 @@
-"""Fitting one output's emulator, and checking it on runs that it was not given."""
+"""The fitting of one output's emulator, and its checks on runs that it was not given."""
 
 from dataclasses import dataclass, replace
 
@@ -68,6 +68,7 @@ def _contradiction(request: FitRequest, cube: Array, outputs: Array) -> list[str
     if len(far) < FEWEST_TO_CONTRADICT or far.mean() <= 0.5:
         return []
     return [
-        f"{request.output}: the new runs contradict the earlier ones, as {far.sum():,} of {len(far):,} are far from what "
-        "those predict. If the simulator or its data has changed, two models are being mixed: undo this wave or start again."
+        f"{request.output}: the new runs contradict the earlier ones, as {far.sum():,} of {len(far):,} are far from "
+        "what those predict. If the simulator or its data has changed, two models are being mixed: undo this wave or "
+        "start again."
     ]

@@ -1,4 +1,4 @@
-"""Whether an emulator's error bars can be believed (Bastos and O'Hagan 2009)."""
+"""Checks of whether an emulator's error bars can be believed (Bastos and O'Hagan 2009)."""
 
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -24,7 +24,7 @@ def inside_95(errors: Array) -> Array:
 
 @cache
 def coverage_band(count: int, tail: float = 0.025) -> tuple[int, int]:
-    """The fewest and most of `count` honest 95% intervals that should hold their run."""
+    """Return the fewest and the most of `count` honest 95% intervals that can be expected to hold their runs."""
     low, high = np.searchsorted(bdtr(np.arange(count + 1), count, 0.95), [tail, 1 - tail])
     return int(low), int(high)
 
@@ -59,7 +59,7 @@ class Check:
 
     @property
     def passes(self) -> bool:
-        """Bars that are too wide cost size but lose no truth, so only too few runs inside them is a failure."""
+        """Whether enough runs lie inside their 95% bars. Bars that are too wide pass, as they lose no truth."""
         return int(inside_95(self.error).sum()) >= coverage_band(len(self.error), 0.005)[0]
 
     def table(self, output: str, check: str) -> pd.DataFrame:
@@ -68,7 +68,11 @@ class Check:
 
 
 def out_of_sample(emulator: Emulator, cube: Array, outputs: Array) -> Check:
-    """With the Mahalanobis distance, which allows for correlated errors; honest bars give about the run count."""
+    """Check an emulator on runs that it was not fitted to.
+
+    The check includes the Mahalanobis distance, which allows for correlated errors. With honest error bars, it is about
+    the number of runs.
+    """
     latent = emulator.scale.forward(outputs)
     mean, own, noise = emulator.latent(cube)
     distance = 0.0
@@ -89,6 +93,8 @@ def out_of_sample(emulator: Emulator, cube: Array, outputs: Array) -> Check:
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnostics:
+    """One row of the table of diagnostics: an emulator's fitted form and the results of its checks."""
+
     output: str
     kind: str
     training_runs: int

@@ -1,4 +1,4 @@
-"""What every way of fitting an emulator is given, and the checks that all of them share."""
+"""The request that every way of fitting an emulator is given, and the checks that all of them share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ LARGEST_VALUE = 1e75
 
 
 class UnusableOutputError(InputError):
-    """One output cannot be emulated, though the others may be."""
+    """An error that says that one output cannot be emulated, though the others may be."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +34,7 @@ class FitRequest:
     degree: int = 2
     lengths: str = "search"
     target: Target | None = None
-    """The observation, near which accuracy matters most."""
+    """The output's target, if it has one. Accuracy matters most near it."""
     previous: Any = None
     """The emulator that the same strategy fitted at the wave before."""
     validation: tuple[Array, Array] | None = None
@@ -42,9 +42,9 @@ class FitRequest:
     parts: Any = None
     """The separate parts of NROY space, as `Cells`, if it has several."""
     table: pd.DataFrame | None = None
-    """The runs in the user's units, with all their columns, for a fit that wants them so."""
+    """The runs in the user's units, with all their columns, for a fit that needs them in that form."""
     rows: Array = field(default_factory=lambda: np.empty(0, int))
-    """Which rows of `table` the points and outputs are."""
+    """The position in `table` of each run in `cube` and `outputs`."""
 
     @classmethod
     def of(cls, space: Space, runs: pd.DataFrame, output: str, **options: Any) -> "FitRequest":
@@ -57,7 +57,7 @@ Fit = Callable[[FitRequest], Emulator]
 
 
 def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, Array, Array]:
-    """Return the points in the cube, the values and the positions of the runs that have a finite value of one output."""
+    """Return the points in the cube, the values and the positions of the runs where one output is finite."""
     (outputs,) = numeric_columns(runs, [output])
     finished = np.isfinite(outputs)
     return space.to_cube(runs if finished.all() else runs[finished]), outputs[finished], np.flatnonzero(finished)

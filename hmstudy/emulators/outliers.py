@@ -1,4 +1,4 @@
-"""Values so far from all others that they are a blown-up run or a fill value, and would ruin an emulator."""
+"""Detection of values so far from all others that they are a blown-up run or a fill value, and would ruin a fit."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,7 @@ FEWEST_RUNS = 8
 
 
 def _beyond_a_gap(distances: Array, gap: float, share: float = MOST_SHARE) -> Array:
-    """The few distances that are more than `gap` times any of the rest."""
+    """Return a mask of the few distances that are more than `gap` times any of the rest."""
     ordered = np.sort(distances)[::-1][: max(int(share * len(distances)), 1) + 1]
     breaks = np.flatnonzero((ordered[:-1] / gap > ordered[1:]) & (ordered[1:] > 0))
     return distances >= ordered[breaks[-1]] if len(breaks) else np.zeros(len(distances), bool)

@@ -16,7 +16,7 @@ from hmstudy.workers import blocks, one_thread
 BLOCK = 16_384
 
 State = tuple[dict[str, Any], dict[str, Array]]
-"""Metadata that JSON can hold, and named arrays."""
+"""An emulator's stored form: metadata that JSON can hold, and named arrays."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Summary:
     active_inputs: int = 0
     noise_sd: float = np.nan
     widening: float = 1.0
-    """The typical factor on the emulator's own standard deviation."""
+    """The typical factor by which the emulator's own standard deviation is widened."""
 
 
 class Emulator(ABC):
@@ -99,7 +99,7 @@ class Emulator(ABC):
 
     @property
     def correlated_runs(self) -> int:
-        """How many runs each prediction is computed from, which sets its cost."""
+        """The number of runs that each prediction is computed from, which sets its cost."""
         return 0
 
     @property
@@ -125,7 +125,7 @@ class Emulator(ABC):
 
 @dataclass(frozen=True, eq=False)
 class UsersEmulator(Emulator):
-    """An object of the user's whose `predict(points)` gives a mean and a variance, as an emulator."""
+    """An adapter that makes an emulator of a user's object whose `predict(points)` gives a mean and a variance."""
 
     model: Any
     space: Space

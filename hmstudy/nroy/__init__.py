@@ -1,1 +1,1 @@
-"""Implausibility, screening, volume and sampling."""
+"""The space that is not ruled out yet (NROY): implausibility, screening, volume and sampling."""

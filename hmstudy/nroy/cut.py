@@ -11,12 +11,12 @@ from hmstudy.problem import Array, Target
 
 
 def take_points(cube: Array, rows: Array) -> Array:
-    """`cube[rows]`, with each coordinate kept contiguous."""
+    """Return `cube[rows]`, laid out so that each input's values are contiguous."""
     return cube if len(rows) == len(cube) else cube.T.take(rows, axis=1).T
 
 
 class Cut:
-    """A judge for each target, and the rule that joins their implausibilities."""
+    """One wave's test of points: a judge for each target, and the rule that joins their implausibilities."""
 
     def __init__(self, judges: Mapping[str, Judge], rule: Rule) -> None:
         self.judges, self.rule = dict(judges), rule
@@ -24,15 +24,18 @@ class Cut:
 
     @classmethod
     def plain(cls, targets: Mapping[str, Target], emulators: Mapping[str, Emulator], rule: Rule) -> "Cut":
-        """Judge each target that has an emulator by the mean and variance that its `predict` gives."""
+        """Return a cut that judges each target that has an emulator by the mean and variance from its `predict`."""
         return cls({name: Judge(targets[name], emulators[name]) for name in targets if name in emulators}, rule)
 
     def scores(self, cube: Array) -> Array:
-        """A row for each target."""
+        """Return the implausibilities, with a row for each target and a column for each point."""
         return np.array([judge.score(cube) for judge in self.judges.values()]).reshape(len(self.judges), len(cube))
 
     def survivors(self, cube: Array, slack: float = 1.0) -> Array:
-        """The rows that stay under `slack` times the cut-off. The target that has ruled out most goes first."""
+        """Return the indices of the points whose implausibility is under `slack` times the cut-off.
+
+        The target that ruled out the largest share when it was last tried is tried first.
+        """
         rows, failures = np.arange(len(cube)), np.zeros(len(cube), np.int16)
         for output in sorted(self.judges, key=self._failure_rates.__getitem__, reverse=True):
             failed = ~self.judges[output].passes(cube, slack * self.rule.cutoff)

@@ -31,9 +31,11 @@ class Survey:
 
 
 class Domain(ABC):
+    """The set of points at which the simulator can be run."""
+
     space: Space
     size: float
-    """How many distinct points can be run."""
+    """The number of distinct points that can be run."""
 
     @abstractmethod
     def survey(self, screen: Screen, count: int, seed: Seed, workers: Workers) -> Survey:
@@ -41,7 +43,7 @@ class Domain(ABC):
 
     @abstractmethod
     def measure(self, screen: Screen, points: int, seed: Seed, workers: Workers) -> Volume:
-        """Measure the share of the domain that a screen keeps, by judging at most so many points."""
+        """Measure the share of the domain that a screen keeps, by judging `points` points, or every row of a table."""
 
     @abstractmethod
     def candidates(self, screen: Screen, count: int, seed: Seed, workers: Workers, runs: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +55,7 @@ class Domain(ABC):
 
 
 class Box(Domain):
-    """Every point inside the inputs' ranges."""
+    """The domain of every point inside the inputs' ranges."""
 
     def __init__(self, space: Space) -> None:
         self.space, self.size = space, math.inf
@@ -78,7 +80,7 @@ class Box(Domain):
 
 
 class Rows(Domain):
-    """The rows of a table of inputs. Sizes are counted exactly, and no row is run twice."""
+    """The domain made of the rows of a table of inputs. Sizes are counted exactly, and no row is run twice."""
 
     def __init__(self, space: Space, rows: pd.DataFrame) -> None:
         self.space, self.size, self._rows = space, len(rows), rows[list(space.inputs)]
@@ -116,7 +118,7 @@ def at_points_of(points: pd.DataFrame, others: pd.DataFrame, space: Space) -> Ar
 
 
 def nearest_rows(cube: Array, wanted: Array) -> Array:
-    """For each wanted point in turn, the nearest row not yet taken."""
+    """Return, for each wanted point in turn, the index of the nearest row of `cube` that is not yet taken."""
     squares, taken = (cube**2).sum(axis=1), []
     for point in wanted[: len(cube)]:
         taken.append(int(np.argmin(squares - 2 * (cube @ point))))

@@ -1,4 +1,7 @@
-"""One emulator against one target."""
+"""The implausibility of points under one emulator and one target.
+
+An array called `cube` has a row for each point. Those called `points` and `bracket` have a column for each.
+"""
 
 from functools import partial
 from typing import Any
@@ -17,7 +20,7 @@ SETTLING_COST = 500
 
 
 class Judge:
-    """Gives the implausibility of points, and says which pass. An emulator's bounds settle most verdicts early.
+    """A test of points against one target, by one emulator. The emulator's bounds settle most verdicts early.
 
     With `own_scale`, a log-scale emulator is judged on that scale; otherwise by the moments that `predict` gives.
     """
@@ -29,10 +32,11 @@ class Judge:
         self.latent_ends = target.ends_on(emulator.scale)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Plans hold the bounds, which are large and which the receiver may have already."""
+        """Pickle without the plans, whose bounds are large and may be with the receiver already."""
         return vars(self) | {"_plans": {}}
 
     def of_latent(self, mean: Array, variance: Array | float) -> Array:
+        """Return the implausibility of a mean and a variance that are on the emulator's own scale."""
         scale = self.emulator.scale
         if self.by_moments:
             return self.target.implausibility(*scale.moments(mean, variance))
@@ -46,7 +50,7 @@ class Judge:
         return self.of_latent(mean, own + noise)
 
     def _settle(self, ladder: Ladder, bracket: Array, cutoff: float) -> tuple[Array, Array]:
-        """Which points surely pass, and which are still open."""
+        """Return masks of the points that a bracket shows to pass, and of those that it leaves undecided."""
         (mean, error, variance), scale = bracket, self.emulator.scale
         least, most = ladder.least_variance, ladder.most_variance(variance)
         if self.by_moments:
@@ -67,7 +71,7 @@ class Judge:
         return sure, possible & ~sure
 
     def _plan(self, ladder: Ladder, points: Array, cutoff: float) -> list[Bound]:
-        """The cheapest selection of the bounds, as tried on a few of the points. Verdicts are the same with any."""
+        """Return the selection of bounds that is cheapest on a few of the points. All give the same verdicts."""
         pilot = np.ascontiguousarray(points[:, :: points.shape[1] // PILOT_POINTS])
         # Selection number s holds the bounds whose bits are set in s.
         brackets = np.broadcast_to(np.array([0, UNKNOWN, UNKNOWN])[:, None, None], (3, 1, pilot.shape[1]))
@@ -105,7 +109,7 @@ class Judge:
 
 
 class RetrialJudge(Judge):
-    """For an adaptive emulator that follows another. It overturns the last one's verdict only on evidence.
+    """A judge for an adaptive emulator that follows another, whose verdicts it overturns only on evidence.
 
     A point stays out if the last emulator's error bar, widened by as much as its check found it short, excludes the
     target both around the old mean and around the new. A new bar that is merely wider lets nothing back in.

@@ -1,4 +1,4 @@
-"""Whether NROY space falls into separate parts, judged from a uniform sample of it."""
+"""The search for separate parts of NROY space, from a uniform sample of it."""
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -27,14 +27,17 @@ def _squared_distances(cube: Array) -> Array:
 
 
 def _by_neighbours(cube: Array) -> Array:
-    """Groups that no chain of near neighbours joins. This finds parts of any shape, in few dimensions."""
+    """Label the groups that no chain of near neighbours joins. This finds parts of any shape, in few dimensions."""
     nearest = np.argpartition(_squared_distances(cube), NEIGHBOURS)[:, : NEIGHBOURS + 1]
     ends = np.repeat(np.arange(len(cube)), NEIGHBOURS + 1), nearest.ravel()
     return connected_components(coo_array((np.ones(nearest.size), ends), shape=(len(cube),) * 2), directed=False)[1]
 
 
 def _by_slab(cube: Array, axes: Array) -> Array:
-    """The two sides of the clearest empty slab across an input or a principal direction. Idle inputs do not hide it."""
+    """Label the two sides of the clearest empty slab across an input or a principal direction.
+
+    Every label is 0 if no slab is wide enough. Inputs that do nothing do not hide a slab.
+    """
     directions = np.linalg.eigh(np.atleast_2d(np.cov(cube[:, axes].T)))[1]
     projections = np.hstack([cube[:, axes], cube[:, axes] @ directions])
     ordered, few = np.sort(projections, axis=0), FEWEST_IN_A_PART
@@ -48,7 +51,7 @@ def _by_slab(cube: Array, axes: Array) -> Array:
 
 
 def _touch(screen: Screen, first: Array, second: Array) -> bool:
-    """Whether a straight path between the groups' nearest points stays inside."""
+    """Return whether some straight path between the two groups' nearest points stays inside NROY space."""
     squares = _squared_distances(np.vstack([first, second]))[: len(first), len(first) :]
     starts = np.argsort(squares.min(axis=1))[:FEWEST_IN_A_PART]
     a, b = first[starts], second[squares[starts].argmin(axis=1)]
@@ -70,7 +73,7 @@ def _split(screen: Screen, cube: Array, rows: Array, axes: Array) -> list[Array]
 
 
 def label_parts(screen: Screen, cube: Array) -> Array:
-    """A label for each of the first `MOST_POINTS` points, from 0 for the largest part.
+    """Return the part that each of the first `MOST_POINTS` points is in, numbered from 0 for the largest.
 
     The steps of an integer input are not gaps, so only the other inputs can part the space.
     """
@@ -84,7 +87,7 @@ def label_parts(screen: Screen, cube: Array) -> Array:
 
 
 def cells_of(screen: Screen, cube: Array) -> Cells:
-    """The cube divided among the largest parts, by a few of each one's points."""
+    """Return a division of the cube among the largest parts, with a few points of each part as its anchors."""
     labels = label_parts(screen, cube)
     rows = np.concatenate([np.flatnonzero(labels == label)[:ANCHORS] for label in range(MOST_CELLS)])
     return Cells(cube[rows], labels[rows])

@@ -1,4 +1,4 @@
-"""NROY space as users see it."""
+"""The class through which users query, measure and sample NROY space."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -44,7 +44,7 @@ class NROY:
 
     @classmethod
     def of_cuts(cls, domain: Domain, cuts: Sequence[Cut], seed: Seed) -> "NROY":
-        """Return the part of a domain that passes every cut. `seed` serves where `volume` is given none."""
+        """Return the part of a domain that passes every cut. `seed` is the default seed of `volume`."""
         nroy = cls.__new__(cls)
         nroy._set(domain, cuts, seed)
         return nroy
@@ -64,18 +64,20 @@ class NROY:
 
     @property
     def targets(self) -> dict[str, Target]:
-        """Those that some wave has judged."""
+        """The targets that some wave has judged, by name."""
         return {output: judge.target for cut in self.screen.cuts for output, judge in cut.judges.items()}
 
     @property
     def emulators(self) -> dict[str, Emulator]:
-        """The newest for each of `targets`."""
+        """The newest emulator of each of `targets`, by name."""
         return {output: judge.emulator for cut in self.screen.cuts for output, judge in cut.judges.items()}
 
     def keeps(self, cube: Array) -> Array:
+        """Return whether each row of `cube`, a point in [-1, 1]^d, is in NROY space."""
         return self.screen.keeps(cube)
 
     def score(self, cube: Array) -> Array:
+        """Return the implausibility of each row of `cube`, a point in [-1, 1]^d."""
         return self.screen.score(cube)
 
     @one_thread
@@ -87,7 +89,7 @@ class NROY:
         return results
 
     def contains(self, points: pd.DataFrame) -> Array:
-        """Booleans. A point outside the ranges is judged like any other, by extrapolation."""
+        """Return whether each row of `points` is in NROY space. Outside the ranges, emulators extrapolate."""
         return self._by_block(self.screen.keeps, points, bool)
 
     def implausibility(self, points: pd.DataFrame) -> Array:
@@ -104,7 +106,11 @@ class NROY:
         seed: int | Seed | None = None,
         workers: Workers = IN_PROCESS,
     ) -> Volume:
-        """The share of the input space that is left: from `survivors` points inside it, or from `points` in all."""
+        """Estimate the share of the input space that is left, with a 95% interval.
+
+        Sampling goes on until `survivors` points are found inside the space or, if `points` is given, until that many
+        have been judged in all.
+        """
         stream = self._seed if seed is None else Seed.of(seed)
         if points is not None:
             require_count("points", points)
@@ -117,7 +123,7 @@ class NROY:
         return self._volume
 
     def sample(self, count: int, seed: int | Seed | None = None, *, workers: Workers = IN_PROCESS) -> pd.DataFrame:
-        """Uniform points. An empty space gives none, and a database no more than it has left."""
+        """Draw `count` uniform points of NROY space. An empty space gives none, and a database at most what is left."""
         require_count("count", count, 0)
         if not count or (self._volume is not None and self._volume.value == 0):
             return self.space.from_cube(np.empty((0, self.space.dimension)))

@@ -1,4 +1,4 @@
-"""Uniform points of NROY space by rejection, in shards that each draw their own candidates."""
+"""Rejection sampling of uniform points of NROY space, in shards that each draw their own candidates."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -26,7 +26,7 @@ def _candidates(screen: Screen, seed: Seed, number: int, size: int) -> Iterator[
 
 
 def _survivors(screen: Screen, seed: Seed, enough: int, shard: tuple[int, int]) -> tuple[Array, Array]:
-    """The survivors' places in the shard, and the survivors."""
+    """Return the positions in a shard of the candidates that the screen keeps, and those candidates."""
     places, points = [], []
     for start, cube in _candidates(screen, seed, *shard):
         rows = np.flatnonzero(screen.keeps(cube))
@@ -38,7 +38,10 @@ def _survivors(screen: Screen, seed: Seed, enough: int, shard: tuple[int, int]) 
 
 
 def reject(screen: Screen, wanted: int, seed: Seed, workers: Workers) -> tuple[Volume | None, Array]:
-    """Screen until `wanted` points survive. If that would take too long: no volume, and the points found so far."""
+    """Screen uniform points until `wanted` survive, and return the volume and the survivors.
+
+    If that would take too long, return None for the volume, and the points found so far.
+    """
     found, screened, numbers = np.empty((0, screen.space.dimension)), 0, count()
     while screened < PILOT or len(found) >= LEAST_SIZE * screened:
         missing = wanted - len(found)
@@ -60,5 +63,6 @@ def _count(screen: Screen, seed: Seed, shard: tuple[int, int]) -> int:
 
 
 def count_survivors(screen: Screen, points: int, seed: Seed, workers: Workers) -> Volume:
+    """Return the volume estimated by screening a fixed number of uniform points."""
     shards = ((number, block.stop - block.start) for number, block in enumerate(blocks(points, FIXED_SHARD)))
     return Volume.of_fixed_sample(sum(workers.map(partial(_count, screen, seed), shards)), points)

@@ -16,7 +16,7 @@ TRUTH_TO_KEEP = 0.99
 
 @dataclass(frozen=True)
 class Rule:
-    """A point is ruled out when the `nth` largest of its implausibilities reaches `cutoff`."""
+    """The rule that a point is ruled out when the `nth` largest of its implausibilities reaches `cutoff`."""
 
     cutoff: float = THREE_SIGMA
     nth: int = 1
@@ -28,19 +28,22 @@ class Rule:
 
     @classmethod
     def choose(cls, targets: int, cutoff: float | None = None, nth: int | None = None) -> "Rule":
-        """What the user gave, as given. Otherwise 3, raised by Sidak's rule where the targets would lose over 1%."""
+        """Return the rule that the user gave or, if neither `cutoff` nor `nth` is given, the default rule.
+
+        The default cut-off is 3, raised by Sidak's rule where so many targets would lose the truth over 1% of the time.
+        """
         if cutoff is not None or nth is not None:
             return cls(THREE_SIGMA if cutoff is None else cutoff, 1 if nth is None else nth)
         kept_by_each = TRUTH_TO_KEEP ** (1 / max(targets, 1))
         return cls(max(THREE_SIGMA, round(NormalDist().inv_cdf((1 + kept_by_each) / 2), 2)))
 
     def require_targets(self, count: int) -> None:
-        """Raise InputError if so few targets could never rule anything out."""
+        """Raise InputError if `count` targets are too few for this rule ever to rule anything out."""
         if self.nth > count:
             raise InputError(f"nth = {self.nth} needs that many targets, and there are {count}")
 
     def combine(self, by_target: Array) -> Array:
-        """One implausibility for each column of a targets-by-points array."""
+        """Return each point's `nth` largest implausibility, from an array with a row a target and a column a point."""
         if len(by_target) < self.nth:
             return np.zeros(by_target.shape[1])
         return by_target.max(axis=0) if self.nth == 1 else np.partition(by_target, -self.nth, axis=0)[-self.nth]

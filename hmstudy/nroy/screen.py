@@ -12,6 +12,8 @@ from hmstudy.workers import blocks, one_thread
 
 
 class Screen:
+    """All the cuts that a point must pass to be in NROY space."""
+
     def __init__(self, space: Space, cuts: Sequence[Cut]) -> None:
         self.space, self.cuts = space, list(cuts)
         self.cutoff = cuts[-1].rule.cutoff if cuts else THREE_SIGMA
@@ -19,7 +21,7 @@ class Screen:
 
     @one_thread
     def keeps(self, cube: Array, level: float | None = None) -> Array:
-        """Whether `score` is below `level`, by default the cut-off."""
+        """Return whether each point's `score` is below `level`, which by default is the cut-off."""
         kept = np.zeros(len(cube), bool)
         for block in blocks(len(cube), self.block):
             points, rows = cube[block], np.arange(block.start, block.stop)
@@ -33,7 +35,7 @@ class Screen:
 
     @one_thread
     def score(self, cube: Array) -> Array:
-        """The highest implausibility over the waves. A wave with another cut-off than the last is rescaled to it."""
+        """Return each point's highest implausibility over the waves, each rescaled to the last wave's cut-off."""
         scores = np.zeros(len(cube))
         for block in blocks(len(cube), self.block):
             for cut in self.cuts:
@@ -43,7 +45,7 @@ class Screen:
 
     @one_thread
     def score_by_target(self, cube: Array) -> dict[str, Array]:
-        """Each target's highest implausibility over the waves."""
+        """Return, for each target, each point's highest implausibility over the waves."""
         scores: dict[str, Array] = {}
         for cut in self.cuts:
             for output, judge in cut.judges.items():

@@ -1,4 +1,4 @@
-"""Sequential Monte Carlo: one step of resampling and moving, which serves tiny NROY spaces and posteriors alike."""
+"""The resampling and moving steps of sequential Monte Carlo, used for tiny NROY spaces and for posteriors."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ JUMP_SHARE = 0.15
 WANTED_ACCEPTANCE = 0.3
 
 Accept = Callable[[Array, Array], Array]
-"""Given the rows of some particles and a proposal for each, says which proposals are taken."""
+"""A function that takes the rows of some particles and a proposal for each, and returns which are accepted."""
 
 
 class Particles:
@@ -21,10 +21,10 @@ class Particles:
         self._rng, self._stride = rng, 1 / np.sqrt(points.shape[1])
 
     def resample(self, weights: Array, count: int) -> Array:
-        """Replace the population by `count` copies, in proportion to the weights. Returns each one's parent.
+        """Replace the population by `count` copies drawn in proportion to the weights, and return each one's parent.
 
-        Copies of a point stay side by side, and so in one half. A point that was guided by its own copy would be drawn
-        inwards.
+        Copies of a point stay side by side, and so in the same half for `move`. A point that was guided by its own copy
+        would be drawn inwards.
         """
         order = self._rng.permutation(np.flatnonzero(weights))
         edges = weights[order].cumsum()
@@ -33,7 +33,7 @@ class Particles:
         return parents
 
     def move(self, accept: Accept) -> float:
-        """Make one Metropolis step of every point, each half guided by the other. Returns the share that moved."""
+        """Make one Metropolis step of every point, each half guided by the other, and return the share that moved."""
         halves, moved = np.array_split(np.arange(len(self.points)), 2), 0.0
         for rows, guides in (halves, halves[::-1]):
             proposals = self._propose(self.points[rows], self.points[guides])
@@ -45,7 +45,7 @@ class Particles:
         return moved
 
     def _propose(self, points: Array, guides: Array) -> Array:
-        """Step along differences of other points, which have the region's own shape however thin it is."""
+        """Propose steps along differences between guides, which follow the region's shape however thin it is."""
         rng, count = self._rng, len(points)
         differences = guides[rng.integers(len(guides), size=count)] - guides[rng.integers(len(guides), size=count)]
         # A whole difference carries a point between separate parts; short ones serve curved and narrow places.

@@ -27,11 +27,13 @@ LAST_LEVEL_EFFORT = 4
 
 @dataclass(frozen=True, eq=False)
 class Island:
+    """The result of one independent run of subset simulation."""
+
     reached: bool
     size: float
-    """Of NROY space if it was reached, otherwise of the last level."""
+    """The estimated size of NROY space if it was reached, and otherwise that of the last level."""
     points: Array
-    """Uniform over NROY space if it was reached, otherwise the one least implausible point."""
+    """Uniform points of NROY space if it was reached, and otherwise the one least implausible point."""
     screened: int
 
 
@@ -45,7 +47,7 @@ def _mix(particles: Particles, screen: Screen, level: float, effort: int) -> Non
 
 
 def _stalled(levels: list[tuple[float, float]], cutoff: float) -> bool:
-    """The population has closed in on a least implausibility that is still far from the cut-off."""
+    """Return whether the population has closed in on a least implausibility that is far above the cut-off."""
     spreads = [level - best for level, best in levels[-4:]]
     return len(spreads) == 4 and spreads[-1] <= spreads[0] and spreads[-1] < 0.01 * (levels[-1][1] - cutoff)
 
@@ -74,7 +76,7 @@ def _island(screen: Screen, population: int, seed: Seed) -> Island:
 
 
 def subset_simulation(screen: Screen, wanted: int, seed: Seed, workers: Workers) -> tuple[Volume, Array]:
-    """The volume and `wanted` points; for an empty space, a volume of 0 and the least implausible point found."""
+    """Return the volume and up to `wanted` points or, for an empty space, 0 and the least implausible point found."""
     population = max(POPULATION, wanted // 3)
     seeds = [seed.child("island", number) for number in range(ISLANDS)]
     islands = list(workers.map(partial(_island, screen, population), seeds))

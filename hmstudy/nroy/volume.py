@@ -15,11 +15,14 @@ class Volume:
     high: float
     method: Literal["rejection", "subset simulation", "database"] = "rejection"
     points: int = 0
-    """How many points were screened to find it."""
+    """The number of points that were screened to estimate the volume."""
 
     @classmethod
     def at_last_survivor(cls, survivors: int, points: int) -> "Volume":
-        """Sampling stopped on a survivor, so `points` is negative binomial: Haldane's estimate, exact limits."""
+        """Return Haldane's estimate, with exact limits, for sampling that stopped on its last survivor.
+
+        The number of `points` is then negative binomial.
+        """
         misses = points - survivors
         high = betaincinv(survivors, misses, 1 - TAIL) if misses else 1.0
         low = betaincinv(survivors, misses + 1, TAIL)
@@ -27,7 +30,7 @@ class Volume:
 
     @classmethod
     def of_fixed_sample(cls, survivors: int, points: int) -> "Volume":
-        """Clopper and Pearson's limits."""
+        """Return the share of a fixed number of points that survived, with Clopper and Pearson's limits."""
         misses = points - survivors
         low = betaincinv(survivors, misses + 1, TAIL) if survivors else 0.0
         high = betaincinv(survivors + 1, misses, 1 - TAIL) if misses else 1.0

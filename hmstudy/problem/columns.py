@@ -1,4 +1,4 @@
-"""Finding a problem's inputs and outputs among the columns of a table."""
+"""The lookup of a problem's inputs and outputs among the columns of a table."""
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,12 +11,12 @@ from hmstudy.problem.checks import Array
 
 
 def name_key(name: Hashable) -> str:
-    """Return what is left of a name once case is ignored, and spaces and underscores are taken as alike."""
+    """Return a form of a name for comparisons that ignore case and treat spaces and underscores alike."""
     return re.sub(r"[\s_]+", " ", str(name).strip()).casefold()
 
 
 def find_column(columns: Iterable[Hashable], name: str) -> Hashable | None:
-    """The column called `name`. An exact spelling wins, so that `r` and `R` can both be used."""
+    """Return the label of the column called `name`, or None. An exact spelling wins, so `r` and `R` can differ."""
     labels = list(columns)
     found = [label for label in labels if str(label).strip() == name.strip()]
     found = found or [label for label in labels if name_key(label) == name_key(name)]
@@ -26,7 +26,7 @@ def find_column(columns: Iterable[Hashable], name: str) -> Hashable | None:
 
 
 def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> list[Array]:
-    """The named columns as floats, with NaN for missing cells."""
+    """Return the named columns as arrays of floats, with NaN for missing cells."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"expected a DataFrame with columns {', '.join(names)}, not {type(table).__name__}")
     # Indexing a DataFrame by column costs more than predicting at a few points does.

@@ -16,7 +16,7 @@ from hmstudy.problem.columns import numeric_columns
 
 @dataclass(frozen=True)
 class Input:
-    """A range, uniform on its scale. One of zero width is held fixed."""
+    """The range of one input, which is taken as uniform on its scale. An input with `low == high` is held fixed."""
 
     low: float
     high: float
@@ -38,7 +38,7 @@ class Input:
 
     @classmethod
     def switch(cls) -> "Input":
-        """Off (0) or on (1)."""
+        """Return an input that is either off (0) or on (1)."""
         return cls(0, 1, integer=True)
 
     @cached_property
@@ -85,7 +85,7 @@ class Space:
         return self.columns_to_cube(columns, slice(0, len(points)))
 
     def columns_to_cube(self, columns: Sequence[Array], rows: slice) -> Array:
-        """One block of a large table, converted without copying the rest."""
+        """Convert one slice of the rows of a large table's columns to the cube, without copying the rest."""
         cube = np.empty((self.dimension, len(columns[0][rows])))
         for limits, column, out in zip(self.free.values(), columns, cube, strict=True):
             limits.to_cube(column[rows], out)
@@ -102,7 +102,7 @@ class Space:
         return pd.DataFrame({name: (varied | fixed)[name] for name in self.inputs}, copy=False)
 
     def snap(self, cube: Array) -> Array:
-        """Move integer inputs to the values that the simulator would be given."""
+        """Return the points with their integer inputs moved to the values that the simulator would be given."""
         integers = [(axis, limits) for axis, limits in enumerate(self.free.values()) if limits.integer]
         if integers:
             cube = cube.copy(order="F")

@@ -19,7 +19,7 @@ RESERVED_NAMES = (
 
 @dataclass(frozen=True)
 class Problem:
-    """What to calibrate. A problem cannot be changed once it is made.
+    """The inputs to calibrate, the targets to match and the simulator. A problem cannot be changed once it is made.
 
     `simulator` is a function, an `hm.Command` or an `hm.Database`, or None if the runs are made elsewhere.
     `forecasts` names outputs that have no target but are emulated too.

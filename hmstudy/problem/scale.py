@@ -14,7 +14,7 @@ _LARGEST, _WIDEST = 150.0, 50.0
 
 @dataclass(frozen=True)
 class Scale:
-    """t = asinh((y - centre) / width): linear near the centre and logarithmic away from it, for either sign.
+    """The transform t = asinh((y - centre) / width), linear near the centre and logarithmic on either side of it.
 
     An infinite width is the output's own scale.
     """
@@ -27,22 +27,24 @@ class Scale:
         return self.width == math.inf
 
     def forward(self, outputs: Array) -> Array:
+        """Return t for each output y."""
         return outputs if self.linear else np.arcsinh((outputs - self.centre) / self.width)
 
     def back(self, latent: Array) -> Array:
+        """Return the output y for each value of t."""
         return latent if self.linear else self.centre + self.width * np.sinh(np.clip(latent, -_LARGEST, _LARGEST))
 
     def slope(self, outputs: Array) -> Array:
-        """dy/dt."""
+        """Return the derivative dy/dt at each output y."""
         return np.ones_like(outputs) if self.linear else np.hypot(outputs - self.centre, self.width)
 
     def chord(self, first: Array, second: Array) -> Array:
-        """The mean of dy/dt between two values of t."""
+        """Return the mean of dy/dt between two values of t."""
         start, apart = self.back(first), np.abs(first - second) > 1e-6
         return np.divide(start - self.back(second), first - second, out=self.slope(start), where=apart)
 
     def moments(self, mean: Array, variance: Any) -> tuple[Array, Array]:
-        """The mean and variance of y, for normal t."""
+        """Return the mean and variance of y when t is normal with the given mean and variance."""
         if self.linear:
             return mean, variance
         mean, variance = np.clip(mean, -_LARGEST, _LARGEST), np.minimum(variance, _WIDEST)
@@ -58,7 +60,7 @@ class Prediction(NamedTuple):
     variance: Array
 
     def at(self, deviations: Array | float) -> Array:
-        """The output at so many standard deviations from the mean."""
+        """Return the output, in the user's units, that lies `deviations` standard deviations above the mean."""
         return self.scale.back(self.mean + deviations * np.sqrt(self.variance))
 
     def moments(self) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from hmstudy.problem.scale import Prediction, Scale
 
 @dataclass(frozen=True)
 class Target:
-    """An observation: a value, or with `upper` the interval from `value` to `upper` (see `between`)."""
+    """An observation to match: a value or, with `upper`, the interval from `value` to `upper` (see `between`)."""
 
     value: float
     sd: float = 0.0
@@ -31,7 +31,7 @@ class Target:
     def between(
         cls, low: float, high: float, *, sd: float = 0.0, discrepancy_sd: float = 0.0, from_wave: int = 1
     ) -> "Target":
-        """Any output from `low` to `high` matches. One end may be infinite."""
+        """Return a target that any output from `low` to `high` matches. One end may be infinite."""
         return cls(low, sd, discrepancy_sd, from_wave=from_wave, upper=high)
 
     @property
@@ -44,11 +44,11 @@ class Target:
 
     @property
     def variance(self) -> float:
-        """Observation plus discrepancy."""
+        """The variance of the observation's error plus that of the model discrepancy."""
         return self.sd**2 + self.discrepancy_sd**2
 
     def nearest(self, outputs: Array) -> Array:
-        """The matching value nearest to each output."""
+        """Return the value that matches the target and is nearest to each output."""
         return np.clip(outputs, self.low, self.high)
 
     def distance(self, outputs: Array) -> Array:
@@ -56,11 +56,11 @@ class Target:
 
     @property
     def floored_variance(self) -> float:
-        """Keeps implausibility finite and ordered when an exact emulator meets an exact target."""
+        """The variance, kept above 0 so that implausibility is finite and ordered for an exact emulator and target."""
         return max(self.variance, 1e-200)
 
     def implausibility(self, mean: Array, variance: Array | float) -> Array:
-        """I = distance / sqrt(emulator + observation + discrepancy variance)."""
+        """Return the implausibility I = distance / sqrt(emulator + observation + discrepancy variance)."""
         return self.distance(mean) / np.sqrt(variance + self.floored_variance)
 
     def ends_on(self, scale: Scale) -> Array:
@@ -99,7 +99,7 @@ class Target:
             return ((variance + 1e-300) / latent_gap**2 + self.floored_variance / gap**2) ** -0.5
 
     def check(self, name: str) -> None:
-        """Called by `Problem`, which knows the name to put in the message."""
+        """Raise InputError if the limits or the sds are unusable. `Problem` calls this with the target's name."""
         if self.upper is None and not math.isfinite(self.value):
             raise InputError(f"target {name!r}: the observation is {self.value}; it must be a finite number")
         if not self.low <= self.high or not (math.isfinite(self.low) or math.isfinite(self.high)):

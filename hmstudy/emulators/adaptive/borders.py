@@ -1,4 +1,4 @@
-"""Fit the borders across which an output kinks or changes regime."""
+"""The fitting of borders across which an output kinks or changes regime. `points` has a column for each point."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
@@ -34,7 +34,7 @@ class _Fit:
 
 
 class Borders:
-    """Generalised least squares over the borders' weights, with the terms' coefficients projected out (Kaufman 1975).
+    """A generalised least-squares fit of the borders' weights, with the coefficients projected out (Kaufman 1975).
 
     The posterior's kernel only weights the runs, and is held as it is.
     """
@@ -69,6 +69,7 @@ class Borders:
         return jacobian - fit.h @ _solve_normal(fit.h, fit.h.T @ jacobian)
 
     def statistic(self, worse: _Fit, better: _Fit) -> float:
+        """Return the likelihood-ratio statistic of one fit over another."""
         freedom = len(self.values) - len(self.basis) - np.count_nonzero(better.weights)
         return float(freedom * np.log(worse.squares / better.squares))
 
@@ -76,7 +77,7 @@ class Borders:
         return float(len(self.values) * np.log(fit.squares) + ENTRY_PRICE * np.count_nonzero(fit.weights))
 
     def descend(self, fit: _Fit, free: Array, steepness: float, steps: int = 8) -> _Fit:
-        """Levenberg-Marquardt."""
+        """Improve the `free` weights of a fit by Levenberg-Marquardt steps."""
         damping, jacobian = 1e-2, self.jacobian(fit, free)
         for _ in range(steps):
             weights = fit.weights.copy()
@@ -92,7 +93,7 @@ class Borders:
         return fit
 
     def grow(self, fit: _Fit, steepness: float) -> _Fit:
-        """Descend, then bend the borders with one more term at a time, for as long as that pays."""
+        """Improve a fit's weights, then add terms to the borders one at a time while each is worth its price."""
         movable = self.movable
         fit = self.descend(fit, free := _used(fit.weights) & movable, steepness)
         while (movable & ~free).any():
@@ -110,7 +111,7 @@ class Borders:
         return fit
 
     def prune(self, fit: _Fit) -> _Fit:
-        """Drop a border's smallest weight for as long as the fit does as well without it."""
+        """Drop each border's smallest weight, repeatedly, for as long as the fit does as well without it."""
         for number in range(len(fit.weights)):
             while np.count_nonzero(sizes := np.abs(fit.weights[number, 1:])) > 1:
                 smallest, weights = np.argmin(np.where(sizes > 0, sizes, np.inf)), fit.weights.copy()
@@ -136,12 +137,13 @@ def relevant_axes(posterior: Posterior, ridges: Ridges, dimension: int) -> list[
 
 
 def with_room(ridges: Ridges, axes: list[int]) -> Ridges:
+    """Return the ridges with zero weights for every linear, quadratic and pure cubic term in `axes`."""
     quadratic = [term for degree in (1, 2) for term in combinations_with_replacement(axes, degree)]
     return ridges.over(Basis((*quadratic, *((axis,) * 3 for axis in axes))))
 
 
 def polish(posterior: Posterior, ridges: Ridges) -> Ridges:
-    """Move and bend the borders to where the posterior's terms fit best."""
+    """Return the ridges with their borders moved and bent to where the posterior's terms fit best."""
     dimension = len(posterior.training.points) - len(ridges)
     ridges = with_room(ridges, relevant_axes(posterior, ridges, dimension))
     borders = Borders(posterior, posterior.basis, ridges, posterior.training.points[:dimension])

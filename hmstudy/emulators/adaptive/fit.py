@@ -29,7 +29,7 @@ def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
 
 
 def _last_shortfall(request: FitRequest) -> float | None:
-    """By what factor the last emulator's variance fell short on the runs that it had not seen."""
+    """Return the factor by which the last emulator's variance fell short on unseen runs, or None if unchecked."""
     if request.previous is None or request.validation is None:
         return None
     cube, outputs = request.validation
@@ -47,7 +47,10 @@ def _only_noise_is_left(model: Model) -> bool:
 
 
 def _choose(request: FitRequest, runs: Training, trusted: bool, scale: Scale | None = None) -> Model:
-    """`trusted` says that the last wave's emulator predicted this wave's runs as well as it claimed to."""
+    """Choose a model for the runs, by retuning the last wave's form or by searching for a new one.
+
+    `trusted` says that the last wave's emulator predicted this wave's runs as well as it claimed to.
+    """
     rng, last, target = request.seed.rng(), request.previous, request.target
     exploring = int(np.clip(EXPLORING_RUNS_PER_INPUT * len(runs.points), EXPLORING_RUNS, TUNING_RUNS))
     few, many = _some(runs, exploring, rng), _some(runs, TUNING_RUNS, rng)
@@ -66,7 +69,10 @@ def _choose(request: FitRequest, runs: Training, trusted: bool, scale: Scale | N
 
 
 def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
-    """An emulator of the log sample variances, each corrected for its bias and weighted by its precision."""
+    """Fit an emulator to the log sample variances, each corrected for its bias and weighted by its precision.
+
+    Return None if too few points have replicates.
+    """
     repeated = runs[runs.counts > 1]
     if len(repeated) < FEWEST_REPLICATED_POINTS:
         return None
@@ -82,9 +88,10 @@ def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
 
 
 def _emulator(request: FitRequest, model: Model, last_shortfall: float | None, **parts: Any) -> GaussianProcess:
-    """Leave-one-out errors flatter a form that was chosen on the same runs, the more so the more was chosen.
+    """Make an emulator from a model, with its variance widened to allow for the choice of its form.
 
-    The allowances were set from errors on fresh runs of the tuning problems. They vanish as runs accumulate, and fall
+    Leave-one-out errors flatter a form that was chosen on the same runs, the more so the more was chosen. The
+    allowances were set from errors on fresh runs of the tuning problems. They vanish as runs accumulate, and fall
     mostly on the emulator's own variance, so that they cost little once noise sets the size.
     """
     complexity = model.complexity
@@ -97,13 +104,15 @@ def _emulator(request: FitRequest, model: Model, last_shortfall: float | None, *
     widening = replace(model.calibration[0].times(spare * (1 + 12 * complexity**2)), doubt=doubt)
     parts |= {"space": request.space, "output": request.output, "kind": "adaptive", "last_shortfall": last_shortfall}
     ridges = model.ridges.with_margins(model.posterior.training.points[: request.space.dimension])
-    return GaussianProcess.of(model.posterior, scale=model.scale, ridges=ridges, widening=widening, kernel_selects=True, **parts)
+    return GaussianProcess.of(
+        model.posterior, scale=model.scale, ridges=ridges, widening=widening, kernel_selects=True, **parts
+    )
 
 
 def _patches(
     request: FitRequest, runs: Training, whole: Model, last_shortfall: float | None, **parts: Any
 ) -> dict[int, GaussianProcess]:
-    """An emulator for each part of NROY space in which one has clearly narrower honest error bars than `whole`."""
+    """Fit an emulator to each part of NROY space, and return those with clearly narrower honest bars than `whole`."""
     if request.parts is None or whole.suffices(request.target):
         return {}
     distances, patches = request.parts.distances(runs.points.T), {}

@@ -1,4 +1,4 @@
-"""A candidate form for the adaptive emulator, and how well it predicts runs that it is not given."""
+"""A candidate form for the adaptive emulator, and measures of how well it predicts runs that are left out."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +25,8 @@ SCEPTICISM_RUNS = 30
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A candidate form fitted to runs, with the scores by which candidates are compared."""
+
     posterior: Posterior
     scale: Scale
     ridges: Ridges
@@ -39,7 +41,7 @@ class Model:
 
     @cached_property
     def errors(self) -> tuple[Array, Array]:
-        """Standardised leave-one-out errors, and the standard deviations that divide them."""
+        """The standardised leave-one-out errors, and the standard deviations that they were divided by."""
         errors, variances = self.posterior.leave_one_out()
         sds = np.sqrt(variances + (1e-13 * self.posterior.training.values) ** 2 + 1e-300)
         return errors / sds, sds
@@ -56,7 +58,7 @@ class Model:
 
     @cached_property
     def loss(self) -> float:
-        """The negative leave-one-out log score in the user's units, under Student's t, plus the prices."""
+        """The negative leave-one-out log score, in the user's units under Student's t, plus a price for complexity."""
         squares = self.errors[0] ** 2
         spread = squares.mean() + 1e-12
         for _ in range(8):
@@ -76,10 +78,10 @@ class Model:
         return widening.times(more), factors * more
 
     def log_widths(self, target: Target | None) -> Array:
-        """Of the calibrated error bar at each run, in the user's units.
+        """Return the log of the width of the calibrated error bar at each run, in the user's units.
 
-        With a target, bars are measured towards it, and one far narrower than the distance to it earns no more. That
-        needs runs on both sides of it: otherwise it would reward the scale that extrapolates most boldly.
+        With a target, bars are measured towards it, and a bar gains nothing by being far narrower than the distance to
+        it. That needs runs on both sides of the target, or it would reward the scale that extrapolates most boldly.
         """
         latent = self.posterior.training.values
         outputs, fewest = self.scale.back(latent), max(FEWEST_EITHER_SIDE, len(latent) / 10)
@@ -90,18 +92,18 @@ class Model:
         return np.log(np.hypot(widths, target.distance(outputs) / CLEAR_MISS))
 
     def calibrated_loss(self, target: Target | None) -> float:
-        """As `loss`, but with the error bars that would be used. Dearer, so it only makes the last choices."""
+        """Return a loss like `loss`, but from the calibrated error bars. Only final choices pay its cost."""
         return float(self.log_widths(target).sum()) + self._price
 
     @property
     def complexity(self) -> float:
-        """Parameters chosen or tuned, for each point that they were chosen from."""
+        """The number of parameters that were chosen or tuned, divided by the number of points, and at most 0.5."""
         lengths = self.posterior.kernel.lengths
         tuned = np.count_nonzero(lengths < 100 * lengths.min()) + np.count_nonzero(self.ridges.weights)
         return min(float(tuned + len(self.posterior.basis)) / len(self.posterior.training), 0.5)
 
     def suffices(self, target: Target | None, share: float = NEGLIGIBLE_ERROR) -> bool:
-        """Whether a better fit would make no difference, its errors being within `share` of the target's sd."""
+        """Return whether the errors are within `share` of the target's sd, so that a better fit would not matter."""
         if is_exact(self.posterior):
             return True
         if target is None:

@@ -1,4 +1,7 @@
-"""Propose one more ridge for an emulator, from where its present fit is steepest, most bent or most wrong."""
+"""The search for one more ridge for an emulator, from where its present fit is steepest, most bent or most wrong.
+
+Arrays of points have a column for each point.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement, pairwise
@@ -20,7 +23,7 @@ GENTLE, GENTLE_DEGREE = 0.6, 5
 @dataclass(frozen=True, eq=False)
 class Proposal:
     evidence: float
-    """The likelihood-ratio statistic, less what the new parameters would gain by chance."""
+    """The likelihood-ratio statistic for the new ridge, less what its parameters would gain by chance."""
     ridges: Ridges
     basis: Basis
 
@@ -38,7 +41,7 @@ class _Search:
         self.gradients, self.hessians = self._differences(ridges)
 
     def _differences(self, ridges: Ridges) -> tuple[Array, Array]:
-        """Of the present mean at the probes, along the relevant axes."""
+        """Return first and second differences of the present mean at the probes, along the relevant axes."""
         steps = PROBE_STEP * np.eye(len(self.points))[self.axes]
         pairs = steps[:, None] + steps
         shifts = np.vstack([np.zeros(len(self.points)), steps, *pairs])
@@ -60,7 +63,11 @@ class _Search:
         return np.tile(shapes, (len(offsets), 1)) + np.outer(offsets.ravel(), self.unit[()])
 
     def _starts(self, step: bool) -> list[Array]:
-        """Three kinds: across an input or a diagonal, a product, and the steepest slopes or sharpest bends."""
+        """Return three kinds of starting weights for a new border.
+
+        The borders lie across an input or a diagonal, across a product of inputs, or where the fit is steepest (for a
+        step) or most sharply bent (for a kink).
+        """
         diagonals = [(a + sign * b) / np.sqrt(2) for a, b in combinations(self.linear, 2) for sign in (1, -1)]
         products = [self.unit[pair] for pair in combinations_with_replacement(self.axes, 2)]
         regular = [self._across([*self.linear, *diagonals]), self._across(products)]
@@ -87,6 +94,7 @@ class _Search:
         return Proposal(float(evidence) * usable, replace(trials[0], weights=fit.weights).compact(), basis)
 
     def abrupt(self, step: bool) -> Proposal:
+        """Propose a sharp step or, if `step` is false, a kink."""
         kinds = self._starts(step)
         starts = np.vstack(kinds) * (STEEPNESS[0] if step else 1)
         values = ridge(starts @ self.terms, step)
@@ -100,7 +108,7 @@ class _Search:
         return self._propose(starts[chosen], step, terms, STEEPNESS if step else STEEPNESS[-1:])
 
     def gentle(self) -> Proposal:
-        """A step too wide to be one, along the output's main direction: any smooth function of one combination."""
+        """Propose a very wide step along the output's main direction, to fit any smooth function of that direction."""
         normal = np.linalg.eigh(self.gradients.T @ self.gradients)[1][:, -1] @ self.linear
         powers = [(self.new_axis,) * power for power in range(1, GENTLE_DEGREE + 1)]
         return self._propose(GENTLE * normal[None], True, powers, (GENTLE,))

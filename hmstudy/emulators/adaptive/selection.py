@@ -1,4 +1,4 @@
-"""The adaptive emulator's polynomial: terms of any shape, grown from those that are already in."""
+"""Selection of the adaptive emulator's polynomial terms, which are grown from those already chosen."""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
@@ -21,12 +21,12 @@ EXACT = 1e-22
 
 
 def entry_price(dimension: int) -> float:
-    """The likelihood-ratio statistic that a term must pass: more than the best of many useless ones would reach."""
+    """Return the likelihood-ratio statistic that a new term needs, which is above the best of many useless terms'."""
     return 2.2 * np.log(20 * dimension + 10)
 
 
 def _shortlist(posterior: Posterior) -> list[Term]:
-    """The likeliest neighbours of the terms: one factor fewer, then up to two more.
+    """Return the most promising new terms, made from present ones by dropping up to one factor and adding up to two.
 
     They are ranked by a rough score that takes three matrix products for all of them, with none of them formed.
     """
@@ -57,7 +57,7 @@ def _gain_statistic(gain: float, squares: float, freedom: int) -> float:
 
 
 def _surcharges(terms: Sequence[Term]) -> Array:
-    """There are far more terms of many inputs than of few, so chance throws up better ones."""
+    """Return a factor on each term's price. Terms of many inputs pay more, as chance has far more of them to pick."""
     return np.array([0.8 + 0.06 * len(set(term)) + 0.02 * len(term) for term in terms])
 
 
@@ -85,7 +85,7 @@ def _grown(posterior: Posterior, price: float) -> list[Term]:
 
 
 def _pruned(posterior: Posterior, price: float) -> list[Term]:
-    """Drop the weakest term while it is not worth its price."""
+    """Return the terms left after repeatedly dropping the weakest, while it is not worth its price."""
     root: Array = posterior.inverse_r.copy()
     beta, squares, kept = posterior.beta.copy(), posterior.squares, np.ones(len(posterior.basis), bool)
     surcharges = _surcharges(posterior.basis.terms)
@@ -104,13 +104,13 @@ def _pruned(posterior: Posterior, price: float) -> list[Term]:
 
 
 def is_exact(posterior: Posterior) -> bool:
-    """Whether nothing but rounding error is left to explain."""
+    """Return whether the fit leaves nothing but rounding error to explain."""
     values = posterior.training.values
     return bool(posterior.squares <= EXACT * (values @ values) * 1e-6 + EXACT * len(values) * values.var())
 
 
 def select_terms(posterior: Posterior, rounds: int = ROUNDS) -> Posterior:
-    """Add and drop terms by generalised least squares under `posterior`'s kernel."""
+    """Return the posterior with terms added and dropped by generalised least squares under its kernel."""
     price = entry_price(len(posterior.training.points))
     for _ in range(rounds):
         before = posterior.basis

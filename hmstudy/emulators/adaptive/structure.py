@@ -1,4 +1,4 @@
-"""Choose the adaptive emulator's form: the output's scale, the kernel's family, the terms and any ridges."""
+"""The search for the adaptive emulator's form: the output's scale, the kernel's family, the terms and any ridges."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -36,7 +36,7 @@ def best_of(models: Iterable[Model], target: Target | None) -> Model:
 
 
 def _tune(runs: Training, form: Form) -> Model:
-    """Take turns at the kernel, the terms and the borders."""
+    """Fit a form to the runs, improving its kernel, its terms and its borders in turn."""
     model = Model.of(runs, form)
     for turn in range(2):
         posterior = maximise_likelihood(model.posterior)
@@ -50,7 +50,10 @@ def _tune(runs: Training, form: Form) -> Model:
 
 
 def retune(runs: Training, form: Form, least_nugget: float = 1e-8) -> Model:
-    """From a start where every input can come back, as the likelihood is flat in a very long length."""
+    """Tune an earlier form to the runs, starting from lengths short enough that any input can come back.
+
+    The likelihood is flat in a very long length, so a search would never shorten it.
+    """
     kernel = form.kernel
     lengths = np.append(kernel.lengths, np.full(len(runs.points) + len(form.ridges) - len(kernel.lengths), np.inf))
     longest = np.clip(300 * lengths.min(), 30, 3e4)
@@ -59,7 +62,11 @@ def retune(runs: Training, form: Form, least_nugget: float = 1e-8) -> Model:
 
 
 def _from_scratch(runs: Training, scale: Scale) -> Iterator[Model]:
-    """First with the terms that least squares picks, which suits a near polynomial; then from a rough kernel alone."""
+    """Yield models tuned from fresh starts on one scale.
+
+    The first starts from the terms that least squares picks, which suits a near polynomial, and the second from a rough
+    kernel alone. If that leaves much unexplained, a third starts from short lengths.
+    """
     dimension = len(runs.points)
     plain = Form(scale, Ridges(), Basis(), Kernel.uncorrelated(dimension))
     lengths = np.full(dimension, float(dimension))
@@ -73,7 +80,10 @@ def _from_scratch(runs: Training, scale: Scale) -> Iterator[Model]:
 
 
 def scales_to_try(runs: Training, target: Target | None) -> Iterator[Scale]:
-    """The output's own; its log; its log away from zero; and one that draws in what is far from the target."""
+    """Yield the output's own scale, then those of three others that suit its values.
+
+    They are its log, a log that is linear near zero, and a scale that draws in values far from the target.
+    """
     yield Scale()
     values, sizes = runs.values, np.abs(runs.values[runs.values != 0])
     if runs.replicates > len(runs) / 10 or not np.ptp(values):  # replicates are averaged on the target's scale
@@ -110,7 +120,7 @@ def _with_other_families(model: Model) -> Iterator[Model]:
 
 
 def explore(runs: Training, scales: Sequence[Scale], target: Target | None, carried: Sequence[Model] = ()) -> Model:
-    """The best form that a greedy search finds, from scratch and from any `carried` over from the last wave."""
+    """Return the best model that a greedy search finds, from scratch and from any `carried` from the last wave."""
     models = []
     for model in (model for scale in scales for model in _from_scratch(runs, scale)):
         if model.suffices(target):

@@ -1,1 +1,1 @@
-"""The Gaussian process that every built-in emulator is: its posterior, and cheap bounds on it."""
+"""The Gaussian process behind every built-in emulator, with its posterior and cheap bounds on that posterior."""

@@ -1,4 +1,7 @@
-"""Cheap, guaranteed bounds on a posterior's mean and variance, which settle most verdicts without the full formula."""
+"""Cheap, guaranteed bounds on a posterior's mean and variance, which settle most verdicts without the full formula.
+
+An array called `points` has a column for each point, and one called `cube` has a row for each.
+"""
 
 from typing import Protocol
 
@@ -21,21 +24,21 @@ UNKNOWN = 1e100
 
 class Bound(Protocol):
     cost: float
-    """For a point, in float64 multiplications."""
+    """The cost of bounding one point, in float64 multiplications."""
 
     def __call__(self, points: Array) -> Array:
-        """A bracket, in three rows: a mean, how far it can be off, and the most that the variance can be."""
+        """Return a bracket, whose three rows are a mean, the most that it can be off, and the largest variance."""
 
 
 def tighter(first: Array, second: Array) -> Array:
-    """The better mean and the better variance of two brackets."""
+    """Return a bracket with the more accurate mean and the lower variance bound of two brackets, at each point."""
     bracket = np.where(second[1] < first[1], second, first)
     np.minimum(first[2], second[2], out=bracket[2])
     return bracket
 
 
 class TrendBound:
-    """From the polynomial alone, with the triangle inequality for the coefficients' share of the variance."""
+    """A bound from the polynomial alone. The triangle inequality bounds the coefficients' share of the variance."""
 
     def __init__(self, posterior: Posterior) -> None:
         self.factors, self.beta, self.cost = posterior.basis.factors, posterior.beta, 25.0 * len(posterior.basis)
@@ -52,7 +55,7 @@ class TrendBound:
 
 
 class SingleMeanBound(TrendBound):
-    """The kernel's part of the mean in float32, with a worst-case bound on its rounding error."""
+    """A bound that computes the kernel's part of the mean in float32, and allows for the worst rounding error."""
 
     def __init__(self, posterior: Posterior) -> None:
         super().__init__(posterior)
@@ -74,6 +77,8 @@ class SingleMeanBound(TrendBound):
 
 
 class MeanBound:
+    """A bound that gives the exact mean and says nothing of the variance."""
+
     def __init__(self, posterior: Posterior) -> None:
         self.products, self.cost = posterior.mean_products, posterior.mean_products.cost
 
@@ -82,7 +87,7 @@ class MeanBound:
 
 
 class SubsetBound:
-    """From the first few runs in pivoted order.
+    """A bound computed from only the first few runs, in pivoted order.
 
     With w = L^-1 t split between those runs and the rest, |w_rest|^2 <= c = 1 - nugget - |w_first|^2. So the rest move
     the mean by at most sqrt(c) |residual_rest|. With g = R'^-1 h - Q_first' w_first, and for any b in (0, 1),

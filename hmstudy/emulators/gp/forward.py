@@ -9,7 +9,7 @@ COLLINEAR = 1e-9
 
 
 class Forward:
-    """Greedy least squares: how far each candidate column would lower the residual sum of squares."""
+    """A greedy least-squares search, which tracks how far each candidate would lower the residual sum of squares."""
 
     def __init__(self, posterior: Posterior, candidates: Array) -> None:
         self._columns = posterior.whiten(candidates)
@@ -21,6 +21,7 @@ class Forward:
         self._residual, self.squares = posterior.residual, posterior.squares
 
     def gains(self) -> Array:
+        """Return how far adding each candidate would lower the sum of squares, or 0 if it cannot be added."""
         usable = self._norms > self._floor
         return np.where(usable, self._products**2 / np.where(usable, self._norms, 1), 0)
 
@@ -31,7 +32,7 @@ class Forward:
         return direction / length, length
 
     def support(self, candidate: int) -> float:
-        """About how many runs speak for a candidate: its score statistic with a sandwich variance."""
+        """Return about how many runs support a candidate, which is its score statistic with a sandwich variance."""
         votes = self._direction(candidate)[0] * self._residual
         return float(votes.sum() ** 2 / (votes @ votes + 1e-300))
 

@@ -1,7 +1,7 @@
-"""The emulators that a process has lately sent or received.
+"""A cache of the emulators that this process has lately sent or received.
 
-They travel without their factorisations. A worker that is sent one for task after task finds it here, and so
-factorises it, and works out its bounds, only once.
+Emulators are pickled without their factorisations. A worker that is sent the same one for task after task finds it
+here, and so factorises it, and works out its bounds, only once.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ _kept: dict[str, Any] = {}
 
 
 def interned(token: str, emulator: Any) -> Any:
-    """The emulator that is kept under `token`, which becomes this one if there is none."""
+    """Return the emulator that is cached under `token`, caching `emulator` there first if there is none."""
     emulator = _kept[token] = _kept.pop(token, emulator)
     while len(_kept) > MOST_KEPT or sum(len(each.training) ** 2 for each in _kept.values()) > BUDGET:
         del _kept[next(iter(_kept))]

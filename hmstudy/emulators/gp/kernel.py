@@ -1,4 +1,7 @@
-"""Correlation between points: equation 11 of Salter and Williamson (2016), and two rougher relatives."""
+"""Correlation functions: equation 11 of Salter and Williamson (2016), and two rougher Matern functions.
+
+Arrays of points have a column for each point.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +22,7 @@ _SLOPE_POLYNOMIAL = {"gaussian": (), "matern52": (1.0, 1.0, 0.0), "matern32": (1
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """C(x, x') = nugget [x = x'] + (1 - nugget) k(r^2), with r^2 = sum((x - x')^2 / lengths).
+    """The correlation C(x, x') = nugget [x = x'] + (1 - nugget) k(r^2), with r^2 = sum((x - x')^2 / lengths).
 
     An infinite length leaves its input out. A nugget of 1 leaves no correlated term, which is regression.
     """
@@ -45,24 +48,24 @@ class Kernel:
         return np.array(_POLYNOMIAL[self.family], float)
 
     def lift(self, points: Array) -> Array:
-        """Columns (x, 1, |x|^2) of stretched points: against `centres`, one matrix product gives squared distances."""
+        """Return a column (x, 1, |x|^2) for each stretched point x. `centres` times this gives squared distances."""
         scaled = points * self.stretches[:, None]
         return np.vstack([scaled, np.ones(points.shape[1]), np.einsum("ij,ij->j", scaled, scaled)])
 
     def centres(self, points: Array) -> Array:
-        """Rows (-2x, |x|^2, 1) of stretched points."""
+        """Return a row (-2x, |x|^2, 1) for each stretched point x."""
         lifted = self.lift(points)
         return np.vstack([-2 * lifted[:-2], lifted[-1], lifted[-2]]).T
 
     def matrix(self, rows: Array, columns: Array, slopes: bool = False) -> Array:
-        """k between two sets of points, or with `slopes` -dk/d(r^2)."""
+        """Return the matrix of k between two sets of points or, with `slopes`, that of -dk/d(r^2)."""
         squares = self.centres(rows) @ self.lift(columns)
         shape = (_SLOPE_POLYNOMIAL if slopes else _POLYNOMIAL)[self.family]
         correlate_in_place(squares.reshape(-1), np.array(shape, float))
         return squares
 
     def frequencies(self, count: int, rng: np.random.Generator) -> Array:
-        """Draws from k's spectral density, a row each: Gaussian, or Student's t for a Matern."""
+        """Draw `count` rows from k's spectral density, which is Gaussian or, for a Matern kernel, Student's t."""
         normal = rng.standard_normal((count, len(self.lengths))) * self.stretches
         if self.family == "gaussian":
             return normal * np.sqrt(2)

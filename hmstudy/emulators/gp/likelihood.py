@@ -1,4 +1,4 @@
-"""Lengths and nugget by restricted maximum likelihood.
+"""Estimation of a kernel's lengths and nugget by restricted maximum likelihood.
 
 Newton steps on the average information (Gilmour, Thompson and Cullis 1995) cost little more than the gradient,
 and need a handful of factorisations where a quasi-Newton method needs dozens.
@@ -29,11 +29,12 @@ def _kernel(parameters: Array, like: Kernel) -> Kernel:
 
 
 def objective(posterior: Posterior) -> float:
+    """Return the restricted log likelihood plus the log of the prior that favours leaving inputs out."""
     return posterior.restricted_likelihood() - SPARSITY * float(np.sum(posterior.kernel.lengths**-0.5))
 
 
 def derivatives(posterior: Posterior) -> tuple[Array, Array]:
-    """The gradient of `objective`, and the average of its observed and expected information."""
+    """Return the gradient of `objective`, and the average of its observed and expected information."""
     training, kernel, alpha = posterior.training, posterior.kernel, posterior.alpha
     roughness = np.minimum(kernel.lengths, LONGEST) ** -0.5
     x = training.points.T * roughness
@@ -65,7 +66,7 @@ def derivatives(posterior: Posterior) -> tuple[Array, Array]:
 
 
 def maximise_likelihood(posterior: Posterior, steps: int = 25, tolerance: float = 0.2) -> Posterior:
-    """Climb from `posterior`'s kernel until a step gains less than `tolerance` in log likelihood."""
+    """Return the posterior with its kernel improved until a step gains less than `tolerance` in log likelihood."""
     dimension = len(posterior.kernel.lengths)
     lower = np.log(np.append(np.full(dimension, 1 / LONGEST), LEAST_NUGGET_ODDS))
     upper = np.log(np.append(np.full(dimension, 1 / SHORTEST), MOST_NUGGET_ODDS))

@@ -1,4 +1,4 @@
-"""Equations 3 to 5 of Salter and Williamson (2016). Regression is the case with no correlated term."""
+"""The posterior in equations 3 to 5 of Salter and Williamson (2016). Regression is the case with no correlated term."""
 
 from collections.abc import Callable
 from copy import copy
@@ -23,7 +23,10 @@ def column_squares(matrix: Array) -> Array:
 
 
 class Posterior:
-    """With A = L L' and L^-1 H = Q R. Arrays of points have a column for each."""
+    """A Gaussian process conditioned on runs. Arrays of points have a column for each point.
+
+    The runs' correlation matrix is factorised as A = L L', and their terms H as L^-1 H = Q R.
+    """
 
     def __init__(self, training: Training, basis: Basis, kernel: Kernel) -> None:
         self.training, self.kernel = training, kernel
@@ -59,7 +62,7 @@ class Posterior:
         self.scale = self.squares / max(self.freedom - 2, 1) + (ROUNDING * np.abs(training.values - offset).max()) ** 2
 
     def with_basis(self, basis: Basis) -> "Posterior":
-        """The same factorisation under another mean."""
+        """Return the posterior with other terms in its mean, reusing the factorisation of A."""
         if basis == self.basis:
             return self
         other = copy(self)
@@ -69,14 +72,14 @@ class Posterior:
         return other
 
     def with_kernel(self, kernel: Kernel) -> "Posterior | None":
-        """None if rounding leaves the correlation matrix singular."""
+        """Return the posterior under another kernel, or None if rounding leaves its correlation matrix singular."""
         try:
             return Posterior(self.training, self.basis, kernel)
         except np.linalg.LinAlgError:
             return None
 
     def whiten(self, columns: Array, transposed: bool = False) -> Array:
-        """L^-1 columns, or L'^-1 columns."""
+        """Return L^-1 `columns` or, if `transposed`, L'^-1 `columns`."""
         if not self.kernel.correlated:
             return columns / self.factor[:, None]
         return blas.dtrsm(1.0, self.factor, columns, lower=True, trans_a=transposed)
@@ -87,26 +90,26 @@ class Posterior:
 
     @cached_property
     def inverse_r(self) -> Array:
-        """R'^-1, which takes h(x) to coordinates in which the coefficients are independent."""
+        """The matrix R'^-1, which takes h(x) to coordinates in which the coefficients are independent."""
         return lapack.dtrtri(self.r)[0].T
 
     @cached_property
     def trend_weights(self) -> Array:
-        """L'^-1 Q."""
+        """The matrix L'^-1 Q."""
         return self.whiten(self.q, transposed=True)
 
     def precision(self) -> Array:
-        """The lower triangle of P = A^-1 - A^-1 H (H' A^-1 H)^-1 H' A^-1, with zeros above."""
+        """Return the lower triangle of P = A^-1 - A^-1 H (H' A^-1 H)^-1 H' A^-1, with zeros above."""
         inverse = lapack.dlauum(self.inverse_factor, lower=True)[0]
         return blas.dsyrk(-1.0, self.trend_weights, beta=1.0, c=inverse, lower=True, overwrite_c=True)
 
     def restricted_likelihood(self) -> float:
-        """On the log scale, with coefficients and variance integrated out, up to a constant."""
+        """Return the log likelihood, up to a constant, with the coefficients and the variance integrated out."""
         trend = 2 * np.log(np.abs(np.diagonal(self.r))).sum()
         return float(-0.5 * (self.freedom * np.log(self.squares + 1e-300) + self.log_determinant + trend))
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        """The error (observed less predicted) and variance that refitting without each point would give."""
+        """Return the error (observed less predicted) and the variance at each run, from a fit to the other runs."""
         inverse_diagonal = column_squares(self.inverse_factor) if self.kernel.correlated else self.factor**-2
         precision = np.maximum(inverse_diagonal - column_squares(self.trend_weights.T), 1e-12 * inverse_diagonal)
         errors = self.alpha / precision
@@ -115,7 +118,7 @@ class Posterior:
 
     @property
     def _sources(self) -> slice:
-        """The runs that a new point is correlated with."""
+        """The slice of the runs that a new point is correlated with: all of them, or none for a regression."""
         return slice(None if self.kernel.correlated else 0)
 
     def _products(self, *squared: Array) -> KernelProducts:
@@ -128,16 +131,19 @@ class Posterior:
 
     @cached_property
     def moments_products(self) -> KernelProducts:
-        """The mean, |L^-1 t|^2, and |R'^-1 h - Q' L^-1 t|^2."""
+        """A function of points that gives the mean, |L^-1 t|^2 and |R'^-1 h - Q' L^-1 t|^2."""
         lower = self.share * self.inverse_factor if self.kernel.correlated else np.empty((0, 0))
         return self._products(lower, np.hstack([-self.share * self.trend_weights[self._sources].T, self.inverse_r]))
 
     def mean(self, points: Array) -> Array:
-        """Equation 4."""
+        """Return the posterior mean at each point (equation 4)."""
         return self.mean_products(points)[0]
 
     def moments(self, points: Array) -> tuple[Array, Array]:
-        """Equation 4, and s^2 C**(x, x) of equations 3 and 5 less the nugget's share, which is `nugget_variance`."""
+        """Return the mean (equation 4) and the variance s^2 C**(x, x) (equations 3 and 5) at each point.
+
+        The variance leaves out the nugget's share, which is `nugget_variance`.
+        """
         mean, explained, trend = self.moments_products(points)
         return mean, self.scale * (np.maximum(self.share - explained, 0) + trend)
 
@@ -146,7 +152,7 @@ class Posterior:
         return self.scale * self.kernel.nugget
 
     def covariance(self, points: Array) -> Array:
-        """s^2 C**(x, x') between all pairs of points, less the nugget's share."""
+        """Return the covariance s^2 C**(x, x') between all pairs of points, without the nugget's share."""
         trend = self.inverse_r @ self.basis(points)
         if not self.kernel.correlated:
             return self.scale * trend.T @ trend
@@ -157,7 +163,10 @@ class Posterior:
         )
 
     def errors(self, count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
-        """Joint draws of the surface less its mean, a column each: a prior draw less what this fit would make of it."""
+        """Return a function from points to `count` joint draws of the surface less its mean, with a column for each.
+
+        Each is a draw from the prior, less what this fit would predict from that draw's values at the runs.
+        """
         frequencies = self.kernel.frequencies(FOURIER_FEATURES * self.kernel.correlated, rng)
         weights = rng.standard_normal((2 * len(frequencies), count)) * np.sqrt(self.share / FOURIER_FEATURES)
 

@@ -29,7 +29,10 @@ OTHER_SIDE_SDS = 2.5
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GaussianProcess(Emulator):
-    """A Gaussian process over `ridges.extend(cube)` for `scale.forward(output)`, its variance times `widening`."""
+    """An emulator that models `scale.forward(output)` as a Gaussian process over `ridges.extend(cube.T)`.
+
+    Its variance is multiplied by `widening`.
+    """
 
     space: Space
     output: str
@@ -41,12 +44,12 @@ class GaussianProcess(Emulator):
     scale: Scale = field(default_factory=Scale)
     widening: Widening = field(default_factory=Widening)
     noise_model: "GaussianProcess | None" = None
-    """Of the log of the relative noise variance, where replicates have measured it."""
+    """An emulator of the log of the relative noise variance, or None unless replicates have measured that."""
     cells: Cells = field(default_factory=Cells)
     patches: "dict[int, GaussianProcess]" = field(default_factory=dict)
-    """By cell: emulators on the same scale, which answer there in this one's place."""
+    """Emulators on the same scale, keyed by cell, each of which predicts in place of this one within its cell."""
     last_shortfall: float = 1.0
-    """By what factor the last wave's emulator's variance fell short on this wave's runs; at least 1."""
+    """The factor, at least 1, by which the variance of the last wave's emulator fell short on this wave's runs."""
     kernel_selects: bool = False
     """Whether the kernel was fitted so as to leave out the inputs that do nothing."""
     notes: tuple[str, ...] = ()
@@ -115,11 +118,14 @@ class GaussianProcess(Emulator):
 
     @one_thread
     def mean(self, cube: Array) -> Array:
-        """Without the cost of the variance; on a log scale, therefore, the median."""
+        """Return the central prediction without computing the variance. On a log scale it is the median."""
         return self.scale.back(self.by_patch(cube, lambda each, part: each.posterior.mean(each.features(part))))
 
     def by_patch(self, cube: Array, answer: Callable[["GaussianProcess", Array], Array]) -> Array:
-        """`answer` of whichever emulator serves each point. Its last axis runs over the points."""
+        """Call `answer(emulator, points)` for the patch that serves each point, and join the results.
+
+        The last axis of each result runs over the points.
+        """
         if not self.patches or not len(cube):
             return answer(self, cube)
         labels = self.cells.of(cube)
@@ -127,10 +133,11 @@ class GaussianProcess(Emulator):
         return np.concatenate(answers, axis=-1)[..., np.argsort(np.argsort(labels, kind="stable"))]
 
     def features(self, cube: Array) -> Array:
+        """Return the inputs and the ridges' values at the rows of `cube`, with a column for each point."""
         return self.ridges.extend(np.ascontiguousarray(cube.T))
 
     def latent(self, cube: Array) -> Array:
-        """On the emulator's own scale, a row each: the mean, the emulator's variance, and the noise variance."""
+        """Return three rows on the emulator's own scale: the mean, the emulator's variance and the noise variance."""
         return self.by_patch(cube, GaussianProcess._unpatched_latent)
 
     def _unpatched_latent(self, cube: Array) -> Array:
@@ -148,13 +155,13 @@ class GaussianProcess(Emulator):
 
     @cached_property
     def noise_limits(self) -> tuple[float, float]:
-        """The least and most noise variance that `latent` gives anywhere."""
+        """The least and the most noise variance that `latent` gives anywhere."""
         noise = self.training.noise
         low, high = self.widening.limits if self.noise_model is None else (noise.min(), noise.max())
         return low * self.posterior.nugget_variance, high * self.posterior.nugget_variance
 
     def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
-        """Surfaces that the simulator might be, without its noise: a function of a cube array, a column a draw."""
+        """Return a function from points to joint draws of the noise-free simulator, with a column for each draw."""
         rng = seed.rng()
         errors = {each: each.posterior.errors(count, rng) for each in (self, *self.patches.values())}
 
@@ -171,7 +178,7 @@ class GaussianProcess(Emulator):
 
     @property
     def active_inputs(self) -> list[str]:
-        """The inputs in the mean and, where the kernel was free to leave inputs out, those that it kept."""
+        """The names of the inputs that the mean uses and, if the kernel was free to drop inputs, of those it kept."""
         dimension = self.space.dimension
         active = self.basis.orders(len(self.kernel.lengths)) > 0
         if self.kernel_selects:
@@ -188,7 +195,7 @@ class GaussianProcess(Emulator):
         return _received, (token, *self.state())
 
     def state(self) -> State:
-        """Plain metadata and named arrays, from which `from_state` makes an equal emulator."""
+        """Return plain metadata and named arrays, from which `from_state` makes an equal emulator."""
         meta: dict[str, Any] = {
             "inputs": [
                 [name, float(limits.low), float(limits.high), limits.scale, bool(limits.integer)]

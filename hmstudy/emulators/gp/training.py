@@ -1,4 +1,4 @@
-"""Runs as the emulators see them: distinct points, with replicates reduced to what they tell."""
+"""The runs that an emulator learns from, with the replicates at each point reduced to a count, mean and scatter."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,14 @@ from hmstudy.problem import Array
 @dataclass(frozen=True, eq=False)
 class Training:
     points: Array
-    """A column for each distinct point."""
+    """The distinct points that were run, with a column for each."""
     values: Array
-    """The mean output there."""
+    """The mean output at each point."""
     counts: Array
     scatter: Array
-    """The sum of squares of the replicates about their mean."""
+    """The sum of squares of each point's replicates about their mean."""
     noise: Array
-    """Relative noise variance; all ones unless it is known to vary."""
+    """The relative noise variance at each point, which is 1 everywhere unless it is known to vary."""
 
     @classmethod
     def of(cls, cube: Array, outputs: Array) -> "Training":
@@ -40,7 +40,7 @@ class Training:
         return Training(points, self.values[rows], self.counts[rows], self.scatter[rows], self.noise[rows])
 
     def without_twins(self, rng: np.random.Generator) -> "Training":
-        """One of each set of runs that differ only in an input that provably does nothing, as in a factorial design.
+        """Keep one of each set of runs that differ only in an input that provably does nothing (factorial designs).
 
         A run with such a twin is predicted perfectly when it is left out, which would hide the emulator's errors.
         """
@@ -61,7 +61,7 @@ class Training:
 
     @property
     def replicates(self) -> int:
-        """Runs beyond the first at each point."""
+        """The total number of runs beyond the first at each point."""
         return int(self.counts.sum()) - len(self)
 
     @property

@@ -1,4 +1,7 @@
-"""The factor by which an emulator's variance must be multiplied to match the errors that it really makes."""
+"""The factor by which an emulator's variance must be multiplied to match the errors that it really makes.
+
+Arrays of points have a column for each point.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,33 +22,34 @@ MOST_RUNS = 1500
 
 @dataclass(frozen=True, eq=False)
 class Widening:
-    """`factor`, times a local average of squared standardised errors where those vary from place to place.
+    """A multiplier for an emulator's variance, which may vary from place to place.
 
-    Nearness is measured over the inputs and the predicted output together.
+    It is `factor`, times a local average of the squared standardised errors if their size varies. Nearness is measured
+    over the inputs and the predicted output together.
     """
 
     factor: float = 1.0
     doubt: float = 1.0
-    """A further factor on the emulator's own variance, and not on the noise."""
+    """A further factor that multiplies the emulator's own variance, but not the noise."""
     places: Array = field(default_factory=lambda: np.empty((0, 0)))
     squares: Array = field(default_factory=lambda: np.empty(0))
     lengths: Array = field(default_factory=lambda: np.empty(0))
 
     @cached_property
     def _sums(self) -> KernelProducts:
-        """Of the squares and of the weights, each weighted by nearness."""
+        """A function of places that gives two sums over the runs: of nearness times squared error, and of nearness."""
         return KernelProducts.of(
             Kernel(self.lengths, 0.0), self.places, Basis(()), np.vstack([self.squares, self.squares**0])
         )
 
     @cached_property
     def _level(self) -> float:
-        """Away from all runs. A few wild errors should widen only their own places."""
+        """The mean square used far from all runs, capped so that a few wild errors widen only their own places."""
         return float(np.minimum(self.squares, np.quantile(self.squares, 0.98)).mean())
 
     @cached_property
     def limits(self) -> tuple[float, float]:
-        """The least and most that it can be anywhere."""
+        """Lower and upper bounds on the widening at any point."""
         if not len(self.squares):
             return self.factor, self.factor
         return 0.0, self.factor * float(self.squares.max())
@@ -56,7 +60,7 @@ class Widening:
         return self.factor * _local(self._sums(np.vstack([points, mean])), self._level)
 
     def without_own_run(self, points: Array, mean: Array) -> Array | float:
-        """At the runs that it was made from, each judged by the others' errors alone."""
+        """Return the widening at each of the runs that it was made from, using only the other runs' errors."""
         if not len(self.squares):
             return self.factor
         sums = self._sums(np.vstack([points, mean]))
@@ -68,19 +72,19 @@ class Widening:
 
 
 def _local(sums: Array, level: float) -> Array:
-    """The posterior mean of a variance, from weighted sums of squares and of weights, under an inverse gamma prior."""
+    """Return a variance's posterior mean under an inverse gamma prior, from sums of weighted squares and weights."""
     return (sums[0] + (PRIOR_RUNS - 1) * level) / (sums[1] + PRIOR_RUNS - 1)
 
 
 def _log_score(squares: Array, variances: Array, freedom: float = 8.0) -> float:
-    """Student's t, so that one wild error does not decide."""
+    """Return the log score of squared errors under Student's t, which keeps one wild error from deciding it."""
     constant = gammaln((freedom + 1) / 2) - gammaln(freedom / 2)
     spread = variances * (freedom - 2) / freedom
     return float(np.sum(constant - np.log(spread) / 2 - (freedom + 1) / 2 * np.log1p(squares / spread / freedom)))
 
 
 def local_widening(points: Array, mean: Array, errors: Array, relevance: Array) -> tuple[Widening, Array]:
-    """The neighbourhood that best predicts each error's size from the others', and what it makes of each error."""
+    """Return the widening that best predicts each error's size from the others', and its value at each run."""
     squares = errors**2 + 1e-12
     best, factors = Widening(float(squares.mean())), np.full(len(squares), squares.mean())
     best_score = max(_log_score(squares, factors * shrink) for shrink in (1, 0.7, 0.5)) + LEAST_EVIDENCE
@@ -101,7 +105,7 @@ def local_widening(points: Array, mean: Array, errors: Array, relevance: Array) 
 
 
 def shortfall(errors: Array) -> float:
-    """The factor on the variance that would make standardised errors as small as a normal's, in bulk and tail."""
+    """Return the factor on the variance that makes standardised errors as small as a normal's, in bulk and tail."""
     sizes = np.abs(errors)
     shoulder, tail = np.quantile(sizes, [0.95, 0.99])
     return float(max(np.mean(np.minimum(sizes, 1.5 * tail) ** 2), (shoulder / 1.96) ** 2, (tail / 2.8) ** 2))

@@ -23,7 +23,10 @@ Score = tuple[float, float]
 
 
 def first_guess(basis: Basis, dimension: int) -> Kernel:
-    """What is left after a mean of higher order in an input varies faster along it."""
+    """Return a starting kernel, with shorter lengths for the inputs in which the mean has a higher order.
+
+    What such a mean leaves unexplained varies faster along those inputs.
+    """
     return Kernel(np.maximum(np.round(dimension / (basis.orders(dimension) + 1), 1), 0.5), FIRST_NUGGET)
 
 
@@ -34,7 +37,10 @@ def _outside_band(errors: Array) -> int:
 
 
 def score(posterior: Posterior, validation: Training | None) -> Score:
-    """Lower is better: first the predictions too many or too few inside their bars, then the mean standard error."""
+    """Return a pair that ranks kernels, lowest first.
+
+    It holds by how many the predictions inside their error bars are too many or too few, then the mean standard error.
+    """
     errors, variances = posterior.leave_one_out()
     misses = _outside_band(errors / np.sqrt(variances))
     if validation is not None:
@@ -47,7 +53,10 @@ def score(posterior: Posterior, validation: Training | None) -> Score:
 def _walk(
     value: float, best: Score, step: float, least: float, most: float, evaluate: Callable[[float], Score]
 ) -> tuple[float, Score]:
-    """Move in whole steps while that helps. The stride doubles after each gain, which saves most of the fits."""
+    """Move one parameter in whole steps while that lowers the score, and return its value and the score.
+
+    The stride doubles after each gain, which saves most of the fits.
+    """
     for direction in (1, -1):
         start, stride = value, 1
         while stride >= 1:
@@ -63,7 +72,7 @@ def _walk(
 
 
 def search_kernel(start: Posterior, validation: Training | None) -> Posterior:
-    """One pass over the lengths, then the nugget."""
+    """Return the posterior under the kernel found by one pass over the lengths and then the nugget."""
     if start.squares == 0:
         return start
     parameters, best = np.append(start.kernel.lengths, start.kernel.nugget), score(start, validation)

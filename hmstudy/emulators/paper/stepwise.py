@@ -24,7 +24,7 @@ def check_pool_size(degree: int, dimension: int, runs: int) -> None:
 
 
 def stepwise_basis(training: Training, degree: int, rng: np.random.Generator) -> Basis:
-    """Add the best term until a column of noise beats it, and keep the best fit of several draws of the noise.
+    """Choose terms by adding the best until a column of noise beats it, keeping the best fit over draws of noise.
 
     Every draw follows the same path and only stops elsewhere, so one pass serves all, and the best is the last to stop.
     """

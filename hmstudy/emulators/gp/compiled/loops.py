@@ -13,13 +13,16 @@ from hmstudy.problem import Array
 
 
 def _decay(x: float) -> float:
-    """exp(-x) for x >= 0."""
+    """Return exp(-x), for x >= 0."""
     return math.exp(-x)
 
 
 @overload(_decay, jit_options=OPTIONS)
 def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
-    """LLVM cannot vectorise a call to libm, so: exp(-x) = 2^k exp(r) with |r| <= ln(2)/2, by Taylor's series."""
+    """Return a version of `_decay` that LLVM can vectorise, which it cannot do with a call to libm.
+
+    It writes exp(-x) = 2^k exp(r) with |r| <= ln(2)/2, and sums Taylor's series for exp(r).
+    """
     single = x == types.float32
     real: Any
     whole: Any
@@ -43,7 +46,7 @@ def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
 
 @jit
 def correlate_in_place(squares: Array, shape: Array) -> None:
-    """s^2 becomes exp(-s^2), or with a `shape` (a, b, c), (a + b s + c s^2) exp(-s)."""
+    """Replace each s^2 in `squares` by exp(-s^2) or, given a `shape` (a, b, c), by (a + b s + c s^2) exp(-s)."""
     zero = squares.dtype.type(0)
     if not len(shape):
         for i in range(squares.size):
@@ -57,7 +60,7 @@ def correlate_in_place(squares: Array, shape: Array) -> None:
 
 @jit
 def monomials(points: Array, factors: Array, out: Array) -> None:
-    """Row t of `out` is the product of the rows of `points` that `factors[t]` lists before its first -1."""
+    """Set row t of `out` to the product of the rows of `points` that `factors[t]` lists before its first -1."""
     for term in range(len(factors)):
         for i in range(out.shape[1]):
             out[term, i] = 1
@@ -71,7 +74,7 @@ def monomials(points: Array, factors: Array, out: Array) -> None:
 
 @jit
 def polynomial_and_envelope(points: Array, factors: Array, weights: Array, sizes: Array) -> tuple[Array, Array]:
-    """sum(weights h(x)) and sum(sizes |h(x)|), in strips that stay in the first-level cache."""
+    """Return sum(weights h(x)) and sum(sizes |h(x)|) at each point, working in strips that fit the L1 cache."""
     count = points.shape[1]
     total, envelope, product = np.zeros(count), np.zeros(count), np.empty(256)
     for start in range(0, count, len(product)):

@@ -1,4 +1,7 @@
-"""Everything that a prediction needs from the runs, in one pass over strips of points that stay in cache."""
+"""Everything that a prediction needs from the runs, computed in one pass over strips of points that stay in cache.
+
+Arrays of points and of runs have a column for each point.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +21,7 @@ EXP_COST = 30
 
 @jit
 def _aligned(rows: int, like: Array) -> Array:
-    """Zeros on a cache line's boundary, as a vector that straddles two lines loads at half speed."""
+    """Return rows of zeros aligned to a cache line, because a vector that straddles two lines loads at half speed."""
     lanes, spare = STRIP_BYTES // like.itemsize, 64 // like.itemsize
     memory = np.zeros(rows * lanes + spare, like.dtype)
     start = (64 - memory.ctypes.data % 64) // like.itemsize % spare
@@ -72,12 +75,15 @@ def _products(
 
 @dataclass(frozen=True, eq=False)
 class KernelProducts:
-    """With z = (k(x, runs), h(x)): the products `linear` z, then if asked |`lower` k|^2 and |`dense` z|^2."""
+    """A function of points that gives the products `linear` z and, if asked, |`lower` k|^2 and |`dense` z|^2.
+
+    Here k = k(x, runs) holds a point's correlations with the runs, and z = (k, h(x)).
+    """
 
     arguments: tuple[Array, ...] = field(repr=False)
     outputs: int
     cost: float
-    """For a point, in float64 multiplications."""
+    """The cost of evaluating one point, in float64 multiplications."""
 
     @classmethod
     def of(
@@ -94,7 +100,7 @@ class KernelProducts:
         count = runs.shape[1]
 
         def spaced(rows: Array) -> Array:
-            """Room in z for the runs that fill the last panel."""
+            """Insert columns of zeros for the places in z that pad the runs to a whole number of panels."""
             return np.insert(rows, [count] * (-count % PANEL_ROWS), 0, axis=1)
 
         panels, groups = [], []

@@ -19,7 +19,7 @@ STRIP_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64
 
 
 def pack(rows: Array) -> Array:
-    """Rows in panels of `PANEL_ROWS`, indexed [panel, column, row], with zeros to fill the last."""
+    """Return the rows in panels of `PANEL_ROWS`, indexed [panel, column, row], with the last padded with zeros."""
     padded = np.pad(rows, ((0, -len(rows) % PANEL_ROWS), (0, 0)))
     return np.ascontiguousarray(padded.reshape(len(padded) // PANEL_ROWS, PANEL_ROWS, rows.shape[1]).swapaxes(1, 2))
 
@@ -27,7 +27,7 @@ def pack(rows: Array) -> Array:
 def _tile(rows: int) -> Any:
     @intrinsic
     def tile(_: Any, panel: Any, strip: Any, depth: Any, out: Any) -> Any:
-        """out[:rows] = panel[:depth].T @ strip[:depth], for contiguous arrays whose rows are `STRIP_BYTES` long."""
+        """Set out[:rows] = panel[:depth].T @ strip[:depth], for contiguous arrays with rows of `STRIP_BYTES`."""
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             size = panel.dtype.bitwidth // 8
