@@ -116,7 +116,10 @@ class Queue(hm.Simulator):
             yield hm.Outcomes(one, outputs(**one.inputs))
 
 
-PROGRAM = "a, k, n, g = map(float, __import__('sys').argv[1:]); print('y =', a * n + g if a <= 0.9 else 'NaN', ', twice =', 2 * k)"
+PROGRAM = (
+    "a, k, n, g = map(float, __import__('sys').argv[1:]); "
+    "print('y =', a * n + g if a <= 0.9 else 'NaN', ', twice =', 2 * k)"
+)
 SIMULATORS = {
     "a batch": lambda folder: lambda x: outputs(**x),
     "one run": lambda folder: outputs,

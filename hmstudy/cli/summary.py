@@ -14,7 +14,7 @@ FAILURES_SHOWN, NOTES_SHOWN = 5, 12
 
 
 def show_notes(waves: list[dict[str, Any]], matches: int, console: Console) -> None:
-    """Print every wave's notes. In a study of several matches, notes that differ only in their numbers are given once."""
+    """Print every wave's notes. With several matches, those that differ only in their numbers are given once."""
     alike: dict[str, list[tuple[dict[str, Any], str]]] = {}
     for wave in waves:
         for note in wave["notes"].splitlines():

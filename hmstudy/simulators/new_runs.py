@@ -29,7 +29,7 @@ class Addition:
 
 
 def sort_out(problem: Problem, source: Source, needed: Sequence[str], known: pd.DataFrame) -> Addition:
-    """Read a table, and part its rows into new runs and copies of `known` ones. Raises InputError if that is unclear."""
+    """Read a table, and part it into new runs and copies of `known` ones. Raises InputError if that is unclear."""
     table = read_ensemble(problem, source, needed)
     comparison = compare_runs(problem, known, table)
     copies, notes = _settled_copies(comparison, table)
@@ -56,15 +56,15 @@ def _settled_copies(comparison: Comparison, table: pd.DataFrame) -> tuple[Array,
     copies, conflicts, notes = comparison.twin >= 0, comparison.conflicts, []
     if copies.sum() > conflicts.sum() > 0:
         raise InputError(
-            f"{copies.sum():,} rows of the table repeat earlier runs, but {conflicts.sum():,} differ from the runs that "
-            f"they revisit; the first is row {np.argmax(conflicts) + 1} under the header. If those are corrections, undo "
-            "back to before the earlier ones and add this table. If they are new runs, give each run a number of its own "
-            "in a column `run`"
+            f"{copies.sum():,} rows of the table repeat earlier runs, but {conflicts.sum():,} differ from the runs "
+            f"that they revisit; the first is row {np.argmax(conflicts) + 1} under the header. If those are "
+            "corrections, undo back to before the earlier ones and add this table. If they are new runs, give each "
+            "run a number of its own in a column `run`"
         )
     if copies.any() and conflicts.any():
         notes.append(
-            f"{copies.sum():,} run(s) equal earlier ones, but {conflicts.sum():,} like them do not, so that may be chance. "
-            "All are kept. A column `run` with a number of its own for each run would settle it."
+            f"{copies.sum():,} run(s) equal earlier ones, but {conflicts.sum():,} like them do not, so that may be "
+            "chance. All are kept. A column `run` with a number of its own for each run would settle it."
         )
         copies = np.zeros(len(table), bool)
     if alike := comparison.lookalike.sum():

@@ -113,7 +113,8 @@ def _refuse_rivals(name: str, pairs: list[re.Match[str]]) -> None:
     for rival in pairs[:-1] if (context := words(last)) else ():
         if rival[1] != last[1] and words(rival) != context:
             raise InputError(
-                f"both {_line_of(rival)!r} and {_line_of(last)!r} give {name!r}; print the output last, by its name alone"
+                f"both {_line_of(rival)!r} and {_line_of(last)!r} give {name!r}; "
+                "print the output last, by its name alone"
             )
 
 

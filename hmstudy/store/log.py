@@ -44,7 +44,7 @@ class Log:
         self._file: BinaryIO | None = None
 
     def entries(self) -> Iterator[Entry]:
-        """Yield the entries in order. One that was cut short at the end of a file was never finished, and is skipped."""
+        """Yield the entries in order. One that is cut short at the end of a file never counted, and is skipped."""
         for name in self._names:
             joined = self._serial  # A file that was joined to an earlier one may not have been deleted yet.
             for serial, entry in self._entries_of(name):

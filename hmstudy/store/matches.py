@@ -71,7 +71,7 @@ def stored_start(folder: Folder, start: History, any_seed: bool) -> History:
 
 
 def stored_match(results: Results, start: History, naming: Naming) -> History:
-    """Read the match that a folder holds, without writing. Raises InputError if it is not the one that `start` begins."""
+    """Read the match that a folder holds. Raises InputError if it is not the one that `start` begins."""
     stored = results.history()
     if not (stored.waves or (stored.unfinished["status"] != "failed").any()) and len(results.arms) == 1:
         return start

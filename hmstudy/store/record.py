@@ -73,7 +73,7 @@ class Record:
         self._apply(self._log.append({"kind": kind} | facts, table))
 
     def add_runs(self, ensemble: str, problem: str, runs: pa.Table, simulated: bool = True) -> None:
-        """Append runs, under the fingerprint of the problem's simulator if it made them. Each replaces any of its number."""
+        """Append runs, with the simulator's fingerprint if it made them. Each takes the place of any of its number."""
         worked = "status" not in runs.column_names or set(runs["status"].to_pylist()) != {"failed"}
         made_by = self.fingerprints[problem].digest if simulated else ""
         self.note("runs", runs, ensemble=ensemble, problem=problem, fingerprint=made_by, worked=worked)

@@ -89,7 +89,7 @@ class Tables:
         self.put(wave, "undone", wave_tables.pack({}))
 
     def outcomes(self) -> dict[WaveId, Outcome]:
-        """Say what became of each wave. This opens no pending file and needs no pandas, so `hmstudy status` is quick."""
+        """Say what became of each wave. It opens no pending file and needs no pandas, so `status` is quick."""
         outcomes: dict[WaveId, Outcome] = {wave: "wave" for wave, _ in self._compacted_rows("waves", [])}
         self._compacted = len(outcomes)
         outcomes |= {

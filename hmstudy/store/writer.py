@@ -107,13 +107,14 @@ class Writer:
         where = self.record.damage[0] if self.record.damage else self.folder.locate(RECORD)
         if also := [name for name in broken if name.startswith(("runs", layout.PENDING))]:
             raise HmstudyError(
-                f"the record of runs is damaged or incomplete at {where}, and so is {also[0]}, which has the same runs. "
-                "Restore either from a copy."
+                f"the record of runs is damaged or incomplete at {where}, and so is {also[0]}, which has the same "
+                "runs. Restore either from a copy."
             )
         fill_from_tables(self.record, self.folder, manifest)
         warn(
             [
-                f"The record of runs was damaged or incomplete at {where}. The runs of every finished wave are put back from the tables; any of an unfinished wave that were there are lost."
+                f"The record of runs was damaged or incomplete at {where}. The runs of every finished wave are "
+                "put back from the tables; any of an unfinished wave that were there are lost."
             ]
         )
 

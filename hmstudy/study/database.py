@@ -135,7 +135,8 @@ class DatabaseFile:
             if (left := self.runs_left) is None:
                 raise InputError(
                     f"{self} exists, and was not built from this simulator, these inputs and this seed. "
-                    "Choose another file or, if only the simulator was edited and its outputs are the same, give --same-simulator."
+                    "Choose another file or, if the simulator was edited but gives the same outputs, say so with "
+                    "--same-simulator."
                 )
             self._resume(parts, record)
             self._runs.make(record, workers, progress, first := self.count - left + 1)

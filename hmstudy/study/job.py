@@ -96,7 +96,7 @@ class Job:
 
 
 def _for_analysis(history: History) -> History:
-    """Leave out what a worker need not be sent: the simulator and, of a database, the columns that scores do not use."""
+    """Leave out what a worker need not be sent: the simulator, and the further columns of a database."""
     problem, rows = history.problem, all_runs_of(history.problem)
     table = None if rows is None else Database(rows[[*problem.inputs, *problem.outputs]])
     return replace(history.until(len(history.waves)), problem=replace(problem, simulator=table))

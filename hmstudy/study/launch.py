@@ -119,7 +119,8 @@ class Launch:
             elif name:
                 warn(
                     [
-                        f"No match has finished, so the results in {self.folder} are not overwritten. The new ones are in {writer.folder}."
+                        f"No match has finished, so the results in {self.folder} are not overwritten. "
+                        f"The new ones are in {writer.folder}."
                     ]
                 )
                 return writer.folder
@@ -166,13 +167,14 @@ class Launch:
             made = changed[0].earlier_sizes
             warn(
                 [
-                    f"The first {len(made)} wave(s) keep their sizes ({', '.join(map(str, made))}). runs_per_wave = {changed[0].runs_per_wave} is for later ones."
+                    f"The first {len(made)} wave(s) keep their sizes ({', '.join(map(str, made))}). "
+                    f"runs_per_wave = {changed[0].runs_per_wave} is for later ones."
                 ]
             )
 
     @contextmanager
     def _noting_writes(self, writer: Writer) -> Iterator[Callable[[str], None]]:
-        """Give a function that notes which of its own files a problem's simulator has written, and call it at the end."""
+        """Give a function that notes which files a problem's simulator has written, and call it again at the end."""
         started: set[str] = set()
 
         def note_writes(name: str) -> None:

@@ -1,6 +1,7 @@
 """Any order of operations and accidents leaves each finished run in the folder, unchanged and once."""
 
 import shutil
+import sys
 import tempfile
 import warnings
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from failing_disk import full_disk
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from typer.testing import CliRunner
@@ -41,9 +42,10 @@ def truth(a, b):
 
 
 def simulate(a, b):
-    if runs_until_ctrl_c and not runs_until_ctrl_c.pop():
+    here = sys.modules["test_record_of_runs"]  # A study calls a copy of this function, which has copies of its globals.
+    if here.runs_until_ctrl_c and not here.runs_until_ctrl_c.pop():
         raise KeyboardInterrupt
-    finished.append(a)
+    here.finished.append(a)
     return truth(a, b)
 
 
@@ -119,6 +121,10 @@ class Campaign(RuleBasedStateMachine):
     @rule(data=st.data(), by_command=st.booleans(), accident=ACCIDENTS)
     def add_a_table_again(self, data, by_command, accident):
         table = self.tables[data.draw(st.integers(0, len(self.tables) - 1))]
+        if "run" in table:
+            made_here = self.stored().runs.reindex(columns=["a", "run", "run_seed"]).dropna().merge(table, on="a")
+            if (made_here["run_x"] != made_here["run_y"]).any():
+                return  # Since an undo, the match has run these points under other numbers, as other runs.
         if self.add(table[::-1], by_command, accident):
             assert self.stored().runs.set_index("a")["extra"][table["a"]].notna().all()
 
@@ -198,5 +204,10 @@ class Campaign(RuleBasedStateMachine):
 
 TestCampaign = seed(1)(Campaign).TestCase
 TestCampaign.settings = settings(
-    max_examples=25, stateful_step_count=14, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=25,
+    phases=[Phase.generate],
+    stateful_step_count=14,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
