@@ -1,4 +1,4 @@
-"""Commands that put points to one stored match: screen and size."""
+"""The `screen` and `size` commands, which judge points against one stored match."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Progress bars on a terminal, and a line now and then in a log."""
+"""The display of progress, as bars on a terminal and as an occasional line in a log."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ LOG_SECONDS = 30
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yield a function `show(what, done, total)` that reports the progress of each named task."""
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     tasks: dict[str, TaskID] = {}
     logged = time.monotonic() - LOG_SECONDS

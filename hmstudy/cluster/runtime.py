@@ -1,4 +1,4 @@
-"""Starting Ray, or joining it. An embedded Ray stays on loopback, which rests on Ray's internals (2.61)."""
+"""The starting or joining of Ray. An embedded Ray is kept on loopback by means that rest on Ray's internals (2.61)."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ from hmstudy.signals import in_main_thread, uninterrupted, unwinding_on_sigterm
 
 CONNECT_SECONDS = 10
 LONGEST_TEMPORARY_PATH = 30
-"""Ray's sockets lie below it, and a socket's path is limited to 107 bytes."""
+"""The longest temporary directory, in bytes, that Ray can use: its sockets lie below it, in paths of at most 107."""
 HTTP2_GREETING, HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 
 
@@ -71,7 +71,7 @@ def _stop_embedded() -> None:
 
 @contextmanager
 def private_scratch() -> Iterator[Path]:
-    """A folder for Ray's own files, with an authentication token that serves only this runtime."""
+    """Yield a temporary folder for Ray's own files, with an authentication token that serves only this runtime."""
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH else "/tmp"
     with tempfile.TemporaryDirectory(prefix="hm", dir=parent, ignore_cleanup_errors=True) as scratch:
         token = Path(scratch, "token")
@@ -86,7 +86,7 @@ def private_scratch() -> Iterator[Path]:
 
 @contextmanager
 def loopback_only(scratch: Path) -> Iterator[None]:
-    """Ray processes that start in this block make no connection beyond this machine, and accept none."""
+    """Keep the Ray processes that start in this block from making or accepting connections beyond this machine."""
     # Finding this file, the dashboard process does not ask cloud metadata services where it is.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     settings = {
@@ -120,7 +120,10 @@ def _join(address: str) -> None:
 
 
 def _require_answer(host: str, port: int) -> None:
-    """Ray would go on trying for many minutes. Its head speaks gRPC, so it answers an HTTP/2 greeting."""
+    """Raise ConnectionError unless a Ray head seems to answer here, as Ray itself would retry for many minutes.
+
+    The head speaks gRPC, so it answers an HTTP/2 greeting.
+    """
     try:
         with socket.create_connection((host, port), timeout=CONNECT_SECONDS) as connection:
             connection.sendall(HTTP2_GREETING)
@@ -147,7 +150,10 @@ def _environment(**settings: str) -> Iterator[None]:
 
 @contextmanager
 def _replaced(module: ModuleType, name: str, value: object) -> Iterator[None]:
-    """Ray reads its settings from the environment on import, which the caller may have done long ago."""
+    """Replace an attribute of one of Ray's modules for the length of this block.
+
+    Setting the environment would not do: Ray reads it on import, which the caller may have done long ago.
+    """
     before = getattr(module, name)
     setattr(module, name, value)
     try:

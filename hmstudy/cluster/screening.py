@@ -1,4 +1,4 @@
-"""Screening a file of any length, a block at a time."""
+"""The screening of a file of points of any length, a block at a time."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -24,7 +24,7 @@ VERDICTS = ["implausibility", "nroy"]
 
 
 def screen_file(history: History, points: Path, output: Path | BinaryIO, compute: Compute) -> tuple[int, int]:
-    """Write the file's rows, in order, with their verdicts. Returns how many are kept, and how many there are."""
+    """Write the file's rows in order with their verdicts, and return the number kept and the number of rows."""
     if isinstance(output, Path) and output.exists():
         raise InputError(f"{output} exists; choose another name, or remove it")
     space = history.problem.space
@@ -49,7 +49,10 @@ def screen_file(history: History, points: Path, output: Path | BinaryIO, compute
 
 
 def _judge(nroy: NROY, source: str, as_parquet: bool, numbered: tuple[int, pd.DataFrame]) -> tuple[Any, int, int]:
-    """Formatting numbers costs more than screening them, so it is part of the task."""
+    """Return a block of rows with their verdicts, ready to write, then the number kept and the number of rows.
+
+    Formatting numbers costs more than screening them, so it is part of the task.
+    """
     number, block = numbered
     _require_judgeable(nroy, source, block)
     kept = nroy.contains(block)
@@ -62,7 +65,7 @@ def _judge(nroy: NROY, source: str, as_parquet: bool, numbered: tuple[int, pd.Da
 
 
 def _require_judgeable(nroy: NROY, source: str, block: pd.DataFrame) -> None:
-    """Checked here, where the file's own row numbers are known."""
+    """Raise InputError, with the file's own row number, for an input that is not finite or, if log, not above 0."""
     for name, limits in nroy.space.free.items():
         values = block[name].to_numpy()
         if (bad := ~np.isfinite(values) | ((values <= 0) & (limits.scale == "log"))).any():

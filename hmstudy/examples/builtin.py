@@ -19,7 +19,7 @@ BUILT_IN = (*_FORMULAS, RESERVOIR)
 
 @dataclass(frozen=True)
 class Noisy:
-    """A formula as a simulator: all that a strategy gets to see."""
+    """A simulator made of a built-in formula plus normal noise. A strategy sees this, and never the formula."""
 
     name: str
     sd: float
@@ -36,10 +36,12 @@ class Noisy:
 
 @dataclass(frozen=True, eq=False)
 class BuiltIn:
+    """A built-in problem, with what is known of its truth and any published results."""
+
     name: str
     problem: Problem
     truth: Callable[[pd.DataFrame], Mapping[str, Array]] | None
-    """None where it is too slow to sample; a database of its runs then serves."""
+    """The noise-free simulator, or None if it is too slow to sample. A database of its runs then serves instead."""
     noise_sd: dict[str, float]
     runs_per_wave: int
     published: Mapping[str, float] | None = None
@@ -47,7 +49,7 @@ class BuiltIn:
 
 @cache
 def builtin(name: str, noise: float = 1.0) -> BuiltIn:
-    """`noise` multiplies the simulator's noise."""
+    """Return the built-in problem of this name, with its simulator's noise multiplied by `noise`."""
     if name == RESERVOIR:
         from hmstudy.simulators import reservoir
 

@@ -1,4 +1,4 @@
-"""A test problem whose noise-free outputs are known, and the four of Salter and Williamson (2016), appendix A."""
+"""A class for test problems with known outputs, and the four problems of Salter and Williamson (2016), appendix A."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,10 @@ from hmstudy.problem import Array, Input, Target, numeric_columns
 
 @dataclass(frozen=True)
 class Formula:
-    """`function` takes an array for each input, and gives an array, or one for each target."""
+    """A test problem whose noise-free outputs are known.
+
+    `function` takes an array for each input, and returns one array, or one for each target.
+    """
 
     function: Callable[..., Array]
     inputs: Mapping[str, Input]
@@ -90,7 +93,7 @@ BOREHOLE_INPUTS = {
 
 
 def _published(*per_cent: float) -> dict[str, float]:
-    """Tables 1 and 2 and section 3.1. Only reports read these."""
+    """Return the sizes in the paper's tables 1 and 2 and section 3.1 as fractions, by name. Only reports read these."""
     names = ("perfect", "wave1_regression", "wave1_gp", "wave4_regression", "wave4_gp")
     return {name: value / 100 for name, value in zip(names, per_cent, strict=True)}
 

@@ -1,4 +1,4 @@
-"""Problems that do what real simulators do. Those in `HELD_OUT` were not run while the default strategy was tuned."""
+"""Test problems that behave like real simulators. Those in `HELD_OUT` were not used to tune the default strategy."""
 
 import numpy as np
 from numpy import cos, exp, pi, sin, sqrt, tanh
@@ -14,12 +14,12 @@ def kink(a: Array, b: Array, c: Array, d: Array, e: Array, f: Array) -> Array:
 
 
 def regime(a: Array, b: Array, c: Array, d: Array, e: Array) -> Array:
-    """A sharp but continuous change, with the target on one side of it."""
+    """Return an output with a sharp but continuous change. The target is on one side of it."""
     return 4 * tanh(25 * (a + 0.6 * b - 0.25)) + 1.5 * c + sin(2 * d) * (1 + 0.3 * e) + 0.5 * b**2
 
 
 def jump(a: Array, b: Array, c: Array, d: Array, e: Array, f: Array) -> Array:
-    """Two different laws either side of a plane; both reach the target."""
+    """Return an output that follows a different law on each side of a plane. Both laws reach the target."""
     return np.where(a - 0.7 * c > 0.1, 2 + 2 * b + d * e + a, 3 * sin(1.5 * d) - b + f**2)
 
 
@@ -32,13 +32,13 @@ def few_active(*x: Array) -> Array:
 
 
 def peak(*x: Array) -> Array:
-    """A narrow hill beside a broad low one; the target is near the top."""
+    """Return the height of a narrow hill beside a broad low one. The target is near the top."""
     narrow = sum(weight * (value - 0.35) ** 2 for weight, value in zip((2, 1.2, 0.8, 1.6, 0.5), x, strict=True))
     return 3 * exp(-narrow) + exp(-0.5 * sum((value + 0.4) ** 2 for value in x))
 
 
 def noisy(*x: Array) -> Array:
-    """Friedman's function, of which half the inputs do nothing."""
+    """Return Friedman's function, in which half of the inputs do nothing."""
     a, b, c, d, e = ((value + 1) / 2 for value in x[:5])
     return 10 * sin(pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
 
@@ -48,36 +48,36 @@ def ishigami(a: Array, b: Array, c: Array) -> Array:
 
 
 def outbreak(contact: Array, recovery: Array, immune: Array, reported: Array) -> Array:
-    """Reported cases at the peak of an SIR epidemic in a million people: next to none below the threshold."""
+    """Return the reported cases at the peak of an SIR epidemic in a million people: almost none below the threshold."""
     excess = np.maximum(contact / recovery * (1 - immune), 1)
     return reported * (20 + 1e6 * (1 - immune) * (1 - (1 + np.log(excess)) / excess))
 
 
 def two_parts(a: Array, b: Array, c: Array) -> Array:
-    """Two hollows of unlike shape, about a = -0.5 and a = 0.5."""
+    """Return a surface with two hollows of different shapes, around a = -0.5 and a = 0.5."""
     left = 4 * (a + 0.5) ** 2 + (b - 0.3) ** 2 + 0.8 * c**2
     right = 3 * (a - 0.5) ** 2 + 2 * (b + 0.3 + 0.3 * sin(4 * c)) ** 2 + (c - 0.2) ** 2
     return np.minimum(left, right)
 
 
 def many_targets(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """A damped oscillation on a trend, observed at 20 times."""
+    """Return a damped oscillation on a trend, with a row for each of 20 times and a column for each point."""
     return (2 + a) * exp(-(0.5 + 0.3 * b) * TIMES) * cos((2 + 0.6 * c) * TIMES) + 0.2 * d * TIMES
 
 
 def limiting(a: Array, b: Array, c: Array, d: Array, e: Array, f: Array) -> Array:
-    """Growth set by the scarcest of three resources."""
+    """Return a rate of growth that is set by the scarcest of three resources."""
     supplies = [(1.2 + a) / (1.7 + a), 0.55 + 0.3 * b + 0.1 * c, 0.9 * exp(-0.6 * (d - 0.2) ** 2)]
     return np.min(supplies, axis=0) * (10 + 2 * e) + 0.5 * f
 
 
 def bubble(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """A change of regime across a curved surface."""
+    """Return an output that changes regime across a curved surface."""
     return 2 * c + d * a + b + 5 / (1 + exp(30 * (sqrt((a - 0.5) ** 2 + (b + 0.4) ** 2) - 0.7)))
 
 
 def piston(mass: Array, area: Array, volume: Array, spring: Array, pressure: Array, air: Array, gas: Array) -> Array:
-    """The cycle time of a piston."""
+    """Return the cycle time of a piston."""
     force = pressure * area + 19.62 * mass - spring * volume / area
     charge = pressure * volume * air / gas
     swept = area / (2 * spring) * (sqrt(force**2 + 4 * spring * charge) - force)
@@ -85,7 +85,7 @@ def piston(mass: Array, area: Array, volume: Array, spring: Array, pressure: Arr
 
 
 def noisy_growth(*x: Array) -> Array:
-    """Skewed, with noise that takes small outputs below zero."""
+    """Return a skewed output, whose small values the simulator's noise takes below zero."""
     return exp(1.5 * x[0] + x[1] - 0.8 * x[2] ** 2) * (2 + x[3] * x[4]) + 0.5 * x[5]
 
 

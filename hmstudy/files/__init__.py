@@ -1,1 +1,1 @@
-"""Users' tables as they really save them, through one reader, and CSV that is safe to open in a spreadsheet."""
+"""One reader for users' tables as they really save them, and a writer of CSV that is safe to open in a spreadsheet."""

@@ -1,4 +1,4 @@
-"""Arrow tables from DataFrames, and from other tables whose columns differ."""
+"""Conversion of DataFrames to Arrow tables, and the joining of tables whose columns differ."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The wanted column names show which line is the header, and what separates its cells."""
+"""Detection of a table's header line and its separator, from the column names that are wanted."""
 
 import csv
 import re
@@ -18,14 +18,14 @@ NAMES_SHOWN = 30
 @dataclass(frozen=True)
 class Header:
     index: int
-    """Among the lines searched."""
+    """The position of the header among the lines that were searched."""
     separator: str
     cells: list[str]
     matches: int
 
 
 def tidy(name: str) -> str:
-    """A header cell as it looks, without single quotes or the apostrophe that we write before a formula sign."""
+    """Return a header cell as it looks, without single quotes or the apostrophe that we write before a formula sign."""
     visible = " ".join(normalize("NFC", name).replace("\ufeff", "").split())
     return re.sub(r"^'(?=[=+\-@])|^'(.+)'$", r"\1", visible)
 
@@ -40,7 +40,10 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def find_header(lines: Sequence[str], names: Sequence[str]) -> Header:
-    """The line with most of the names. A title may hold them too, but no row of numbers follows a title."""
+    """Return the line that has the most of the wanted names, with its separator and cells.
+
+    A title may hold the names too, so a line that is followed by numbers is preferred.
+    """
     keys = {name_key(tidy(name)) for name in names}
     spaced = [re.escape(name) for name in sorted(names, key=len, reverse=True) if " " in name.strip()]
     best, best_rank = Header(0, ",", [], 0), (-1, False, 0.0)
@@ -66,7 +69,10 @@ def _header_cells(line: str, separator: str, spaced_names: list[str]) -> list[st
 
 
 def _only_padding_differs(best: Header, index: int, cells: list[str]) -> bool:
-    """An unnamed first or last column is no reason to read a tab-separated line by its spaces."""
+    """Return whether `cells` is the best header less an unnamed first or last column.
+
+    That difference is no reason to split a tab-separated line at its spaces.
+    """
     return index == best.index and cells == [cell for cell in best.cells if cell] and "" not in best.cells[1:-1]
 
 

@@ -1,4 +1,4 @@
-"""Cells to floats. A cell is read one way, or refused by column and row."""
+"""Conversion of a table's cells to floats. A cell that has no single reading is refused, by column and row."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -44,7 +44,7 @@ def to_floats(
 
 
 def as_numbers_or_text(column: pd.Series) -> Array:
-    """Return a column that nobody asked for: as floats if that loses nothing, and otherwise as it is."""
+    """Return a column that was not asked for by name, as floats if that loses nothing, and otherwise as it is."""
     if pd.api.types.is_float_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
     cells = column.to_numpy(object, na_value=None)
@@ -59,7 +59,7 @@ def as_numbers_or_text(column: pd.Series) -> Array:
 
 
 def _plain_floats(column: pa.ChunkedArray) -> Array:
-    """The quick way, which nearly every column takes."""
+    """Convert a column of plainly written numbers, as nearly all are, to floats. Arrow raises an error for others."""
     if pa.types.is_string(column.type):
         column = pc.ascii_trim_whitespace(column)
         column = pc.if_else(pc.is_in(column, pa.array(["", "NA"])), None, column)
@@ -79,7 +79,11 @@ def _respell(column: pa.ChunkedArray, switch: bool) -> pd.Series:
 
 
 def _with_points(columns: dict[str, pd.Series], rows: Array, separator: str) -> Iterator[tuple[str, pd.Series]]:
-    """1,234 and 1.234 can be read two ways, so other cells must show which is meant: the column's, or the file's."""
+    """Yield each column's name and its cells, rewritten with a decimal point and no thousands separators.
+
+    1,234 and 1.234 can each be read two ways, so other cells of the column, or else of the file, must show which is
+    meant.
+    """
     forms = {
         name: (cells.str.fullmatch(WITH_POINT), cells.str.fullmatch(WITH_COMMA)) for name, cells in columns.items()
     }

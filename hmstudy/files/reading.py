@@ -57,11 +57,11 @@ def stream_table(
     others: Collection[str] | None = None,
     exact: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """Blocks of rows, indexed by their row numbers in the file. The path `-` is standard input.
+    """Yield a table in blocks of rows, indexed by their row numbers in the file. The path `-` is standard input.
 
-    Named columns come as floats, spelled as asked; `switches` may hold words such as on and off.
-    Of the remaining columns, `others` (by default, all) come too, as they are.
-    Names match in any case, unless `exact`.
+    The columns in `names` and `optional` come as floats, spelled as asked, and those in `switches` may hold words such
+    as on and off. Of the remaining columns, `others` (by default, all) come too, as they are. Names match in any case,
+    unless `exact` is true.
     """
     names, empty = [names] if isinstance(names, str) else names, True
     try:
@@ -80,7 +80,10 @@ def stream_table(
 
 @contextmanager
 def _on_disk(path: Path) -> Iterator[Path]:
-    """A pipe can be read only once, and Parquet is read from its end."""
+    """Yield the path itself or, for a pipe, that of a temporary copy.
+
+    A pipe can be read only once, and Parquet is read from its end.
+    """
     piped = str(path) == "-"
     if not (piped or path.is_fifo()):
         yield path
@@ -138,7 +141,7 @@ def _parquet_blocks(
 
 
 def _sheet_lines(path: Path, names: Sequence[str]) -> list[str]:
-    """The sheet that has the names, as tab-separated lines."""
+    """Return the workbook's sheet that has the wanted columns, as tab-separated lines."""
     _check_size(path, MAX_WORKBOOK_BYTES)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)

@@ -1,11 +1,11 @@
-"""How far the numbers of a table may be from what they were before it was saved."""
+"""Estimates of how far a table's numbers were rounded when it was saved."""
 
 import numpy as np
 
 from hmstudy.problem import Array
 
 FULL_DIGITS = 13
-"""With more digits than this a number is taken as unrounded. Some CSV readers get the last few wrong."""
+"""A number with this many digits or more is taken as unrounded, because some CSV readers get the last few wrong."""
 FEWEST_BY_ROW = 6
 FLOAT32_DIGITS = 9
 
@@ -31,7 +31,7 @@ def rounding_errors(values: Array) -> Array:
 
 
 def _were_single(size: Array, digits: Array) -> Array:
-    """Return which values went through single precision: as they are, or as the short decimals that stand for them."""
+    """Return a mask of the values that went through float32, whether saved in full or as its short decimals."""
     with np.errstate(over="ignore"):
         single = size.astype(np.float32)
     found = (single == size) & (digits > FLOAT32_DIGITS)

@@ -1,4 +1,4 @@
-"""Rows that sum a table up, which would be taken for runs."""
+"""Detection of summary rows in a table, such as totals and means, which would otherwise be taken for runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +27,6 @@ def refuse_summaries(columns: Sequence[Any], rows: Array) -> None:
             for at in pc.indices_nonzero(pc.match_substring_regex(edge, SUMMARY)).to_pylist():
                 if pc.sum(pc.equal(column, edge[at])).as_py() == 1:
                     raise InputError(
-                        f"row {rows[start + at]} is labelled {edge[at].as_py().strip()!r}, so it looks like a summary, not "
-                        "a run. Delete it or, if it is a run, give it another label"
+                        f"row {rows[start + at]} is labelled {edge[at].as_py().strip()!r}, so it looks like a summary, "
+                        "not a run. Delete it or, if it is a run, give it another label"
                     )

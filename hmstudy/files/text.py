@@ -1,4 +1,4 @@
-"""Lines of text to blocks of text cells, each row with the number that it has in the file."""
+"""Parsing of lines of text into blocks of text cells, in which each row keeps the number that it has in the file."""
 
 import io
 import re
@@ -38,7 +38,7 @@ class _Lines:
 
 
 def text_blocks(lines: Iterable[str], names: Sequence[str]) -> Iterator[Block]:
-    """The first block is the header alone, so that a missing column is found before any row is read."""
+    """Yield a table's cells in blocks. The first is the header alone, so that a missing column is found early."""
     lines = iter(lines)
     head = list(islice(lines, SEARCHED_LINES))
     filled = [at for at, text in enumerate(head) if _is_filled(text)]
@@ -62,7 +62,7 @@ def text_blocks(lines: Iterable[str], names: Sequence[str]) -> Iterator[Block]:
 
 
 def _next_lines(lines: Iterator[str], count: int) -> list[str]:
-    """More than `count` if a quoted cell runs on past the last."""
+    """Return the next `count` lines, or more if a quoted cell runs on past the last of them."""
     texts = list(islice(lines, count))
     quotes = sum(text.count('"') for text in texts if '"' in text)
     while quotes % 2 and len(texts) < 2 * count and (text := next(lines, "")):
@@ -76,7 +76,7 @@ def _is_filled(text: str) -> bool:
 
 
 def _heads_row_names(text: str, title: str) -> bool:
-    """pandas prints the heading of the row names on a line of its own, left of all the others."""
+    """Return whether a line is the heading of the row names, which pandas prints alone, left of all the others."""
     return text.strip().isidentifier() and len(text.rstrip()) < len(title) - len(title.lstrip(" "))
 
 
@@ -107,7 +107,7 @@ def _cells(block: _Lines, title: str, header: Header, names: Sequence[str], firs
 
 
 def _parse(block: _Lines, separator: str, width: int) -> tuple[list[pa.ChunkedArray], list[csv.InvalidRow]]:
-    """The columns of the rows that have `width` cells, and the rows that do not."""
+    """Return the columns of the rows that have `width` cells, and a list of the rows that do not."""
     text = "".join(" ".join(line.split()) + "\n" for line in block.texts) if separator == " " else "".join(block.texts)
     if '"' in text:
         text = text.replace(f'{separator} "', f'{separator}"')
@@ -134,9 +134,9 @@ def _parse(block: _Lines, separator: str, width: int) -> tuple[list[pa.ChunkedAr
 def _headings_for(
     columns: list[pa.ChunkedArray], block: _Lines, title: str, header: Header, names: Sequence[str], first: bool
 ) -> list[str] | None:
-    """Return a heading for each column, where the header has one cell more or fewer than the rows for a clear reason.
+    """Return a heading for each column, or None if the header's length differs from the rows' for no clear reason.
 
-    The reasons are a separator that ends only one of them, a word that introduces the header, and R's row names.
+    Clear reasons are a separator that ends only one of them, a word that introduces the header, and R's row names.
     """
     cells, extra = header.cells, len(columns) - len(header.cells)
     if extra == 0 or (extra < 0 and not cells[-1]) or (extra > 0 and not columns[-1].to_pandas().str.strip().any()):
@@ -161,7 +161,10 @@ def _are_row_names(cells: pd.Series, block: _Lines, header: Header, first: bool)
 
 
 def _by_position(block: _Lines, title: str, header: Header) -> list[pa.ChunkedArray] | None:
-    """Aligned columns may hold blank cells, or text with spaces in it."""
+    """Return the columns read by their alignment, or None if that does not give the header's cells.
+
+    Aligned columns may hold blank cells, or text with spaces in it.
+    """
     text = "".join([title, *block.texts]).expandtabs()
     table = pd.read_fwf(io.StringIO(text), header=None, infer_nrows=len(block.texts) + 1, dtype=str, na_filter=False)
     table = table.loc[:, table.iloc[0] != ""] if table.shape[1] > len(header.cells) else table

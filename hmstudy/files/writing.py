@@ -1,4 +1,4 @@
-"""CSV in UTF-8, with every float in full and no text that a spreadsheet would run as a formula."""
+"""The writing of CSV in UTF-8, with every float in full and no text that a spreadsheet would run as a formula."""
 
 import csv
 import io

@@ -1,1 +1,1 @@
-"""Stored results as one HTML file, and each of its figures as a function."""
+"""The report, which shows stored results as one HTML file, and a function for each of its figures."""

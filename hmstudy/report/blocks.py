@@ -17,13 +17,13 @@ class Text:
     text: str
     tone: Literal["plain", "good", "warning", "advice"] = "plain"
     lead: str = ""
-    """A few words in bold before it."""
+    """A few words that are shown in bold before the text."""
 
 
 @dataclass(frozen=True)
 class Tiles:
     tiles: list[tuple[str, str, str]]
-    """A label, a figure and a remark for each."""
+    """The label, the figure and the remark of each tile."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Plot:
     title: str
     caption: str
     views: Mapping[str, Spec]
-    """The reader chooses among several by their labels. The first is shown."""
+    """The plot's alternative figures, by label. The first is shown, and the reader can choose another."""
     choice: str = ""
 
 
@@ -48,7 +48,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     labels: int = 1
-    """How many columns at the left hold text. The rest hold figures."""
+    """The number of columns at the left that hold text. The rest hold figures."""
     left_out: int = 0
 
     @classmethod
@@ -60,7 +60,10 @@ class Table:
         labels: Mapping[str, str],
         figures: Mapping[str, Callable[[Any], object]],
     ) -> "Table":
-        """`labels` gives columns of `data` by heading, and `figures` functions of a row. Blank columns are left out."""
+        """Make a table from the rows of `data`, leaving out any column that is blank.
+
+        `labels` maps headings to columns of `data`, and `figures` maps headings to functions of a row.
+        """
         records = list(data.head(MAX_ROWS).itertuples())
         text = {heading: [str(getattr(row, column)) for row in records] for heading, column in labels.items()}
         numbers = {heading: [str(cell(row)) for row in records] for heading, cell in figures.items()}
@@ -91,7 +94,7 @@ class Section:
 
     @classmethod
     def of(cls, title: str, blocks: Iterable[Block]) -> "Section":
-        """A damaged file spoils only the section that needs it."""
+        """Make a section of blocks. An HmstudyError, as from a damaged file, ends only this section, with a warning."""
         made: list[Block] = []
         try:
             made.extend(map(_unless_blank, blocks))

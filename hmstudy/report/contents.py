@@ -1,4 +1,4 @@
-"""Which sections a report has: a single match, a study and several studies each get what suits them."""
+"""The choice of a report's sections, which differ for a single match, a study and several studies."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -72,7 +72,10 @@ def study_summary(all_results: Sequence[Results], study: StudySections) -> Itera
 
 
 def study_of(results: Results) -> StudySections:
-    """A repaired branch is the best of many draws, so it is no fair rival to the others, and has its own section."""
+    """Return the sections that compare a study's branches, leaving out any repaired branch.
+
+    A repaired branch is the best of many draws, so it is no fair rival to the others, and has its own section.
+    """
     waves = waves_with_endings(results)
     return StudySections(
         waves[~waves["branch"].isin([arm.branch for arm in results.arms if arm.repairs])], results.swept
@@ -128,7 +131,7 @@ def _extent(waves: pd.DataFrame) -> str:
 
 
 def of_several(all_results: Sequence[Results]) -> Contents:
-    """Each folder becomes a condition."""
+    """Return the contents of a report that compares several results folders, treating each as a condition."""
     labelled = _by_label(all_results)
     state = [text for results in all_results for text in findings.state_of(results)]
     last = Section(
@@ -153,7 +156,7 @@ def of_several(all_results: Sequence[Results]) -> Contents:
 
 
 def _by_label(all_results: Sequence[Results]) -> dict[str, Results]:
-    """The shortest ends of the folders' paths that tell them apart."""
+    """Return the results labelled by the shortest ends of their folders' paths that tell them apart."""
     folders = {str(results.folder): results for results in all_results}
     for depth in range(1, max(map(len, folders))):
         labelled = {"/".join(path.split("/")[-depth:]): results for path, results in folders.items()}
@@ -163,7 +166,10 @@ def _by_label(all_results: Sequence[Results]) -> dict[str, Results]:
 
 
 def _merged_waves(labelled: dict[str, Results]) -> pd.DataFrame:
-    """A user's problem is named for its study, so those with the same inputs and outputs take the first one's name."""
+    """Return one table of all the folders' waves, with each folder's label in its conditions.
+
+    A user's problem is named for its study, so those with the same inputs and targets take the first one's name.
+    """
     names: dict[object, str] = {}
     tables = []
     for label, results in labelled.items():

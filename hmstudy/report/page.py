@@ -96,7 +96,7 @@ def _templates() -> Environment:
 
 
 def _plain_data(value: Any) -> Any:
-    """Arrays go as Plotly's typed arrays, in single precision unless that would blur their differences."""
+    """Convert a NumPy value for JSON. An array becomes a Plotly typed array, in float32 unless that would blur it."""
     if isinstance(value, np.generic):
         return value.item()
     values = np.asarray(value, float)

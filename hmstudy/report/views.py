@@ -1,4 +1,4 @@
-"""Each figure, from a match or from results to its specification. `figures` makes these public."""
+"""Functions that make each figure's Plotly specification from a match or results. `figures` makes them public."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
@@ -29,14 +29,14 @@ MATRIX_INPUTS, PANELS, ROWS = 6, 9, 32
 
 
 def colour_of(source: Any) -> str:
-    """A lone emulator has the colour of the branch that uses its kind throughout."""
+    """Return the colour of a match's branch or, for a lone emulator, of the branch that uses its kind throughout."""
     if hasattr(source, "history") or hasattr(source, "waves"):
         return branch_colour(history_of(source).settings.strategy.name)
     return branch_colour(roles.BY_KIND.get(getattr(source, "kind", ""), roles.DEFAULT))
 
 
 def waves_of(source: Any) -> pd.DataFrame:
-    """A study's table of waves, or as much of one as a match has."""
+    """Return a study's table of waves or, for a match, a table with as many of the same columns as it can fill."""
     if isinstance(source, pd.DataFrame) or hasattr(source, "arms"):
         return comparison.waves_with_endings(source)
     history = history_of(source)
@@ -46,6 +46,7 @@ def waves_of(source: Any) -> pd.DataFrame:
 
 
 def only(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """Return the rows that have the wanted value in each column. A value of None selects every row."""
     for column, value in wanted.items():
         if value is not None:
             table = table[table[column] == pick(list(table[column].unique()), str(value), column)]
@@ -53,48 +54,57 @@ def only(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
 
 
 def sizes(source: Any, problem: str | None = None, condition: str | None = None) -> Spec:
-    """Size and truth kept by wave and branch, with the middle 90% of replicates (the paper's figures 4, 7 and 11)."""
+    """Plot NROY size and truth kept by wave and branch (the paper's figures 4, 7 and 11).
+
+    Bars cover the middle 90% of replicates.
+    """
     return progress.sizes(comparison.summarise(only(waves_of(source), problem=problem, condition=condition)))
 
 
 def replicates(results: Any, problem: str | None = None, condition: str | None = None) -> Spec:
-    """How size and truth kept at the last wave vary between replicates."""
+    """Plot how NROY size and truth kept at the last wave vary between replicates."""
     waves = comparison.progress(only(waves_of(results), problem=problem, condition=condition))
     return progress.replicates(comparison.last_wave(waves))
 
 
 def sweep(results: Any, problem: str | None = None) -> Spec:
-    """Size and truth kept at the last wave, under each condition."""
+    """Plot NROY size and truth kept at the last wave, under each condition."""
     return progress.outcomes(comparison.summarise(only(waves_of(results), problem=problem)))
 
 
 def paired(results: Any, by: str = "branch", baseline: object = None) -> Spec:
-    """`hm.compare` as a figure."""
+    """Plot the size ratio, change in truth kept and share of wins of each alternative against `baseline`.
+
+    The arguments and the values are those of `hm.compare`.
+    """
     return progress.comparisons(comparison.compare(results, by, baseline), by)
 
 
 def cost(source: Any, problem: str | None = None) -> Spec:
-    """Size and truth kept against simulator runs and seconds."""
+    """Plot NROY size and truth kept against the simulator runs and the seconds spent."""
     return progress.costs(comparison.summarise(only(waves_of(source), problem=problem)))
 
 
 def redraws(results: Any, problem: str | None = None) -> Spec:
-    """Size and truth kept for every draw of each redrawn wave."""
+    """Plot NROY size and truth kept for every draw of each redrawn wave."""
     return progress.redraws(only(draws_of(results), problem=problem))
 
 
 def composition(source: Any, output: str | None = None, **options: Any) -> Spec:
-    """`hm.composition` as a figure (the paper's figure 5)."""
+    """Plot an output's weighted density over NROY space after the first and last waves (the paper's figure 5).
+
+    The arguments are those of `hm.composition`.
+    """
     return outputs.composition(find_composition(source, output, **options))
 
 
 def observed_series(problem: Problem | None = None) -> Spec:
-    """The reservoir's three series, with the values that are matched (the paper's figure 6)."""
+    """Plot the reservoir's three series, with the values that are matched (the paper's figure 6)."""
     return outputs.observed_series((problem or reservoir.problem()).targets)
 
 
 def true_space(match: Any) -> Spec:
-    """A database's true NROY space against the one that a match found (the paper's figures 8 and 9)."""
+    """Plot a database's true NROY space against the one that a match found (the paper's figures 8 and 9)."""
     history = history_of(match)
     problem, last = history.problem, history.waves[-1]
     if (rows := all_runs_of(problem)) is None:
@@ -105,14 +115,14 @@ def true_space(match: Any) -> Spec:
 
 
 def pairs(source: Any, wave: int | None = None, names: Sequence[str] | None = None, **options: Any) -> Spec:
-    """NROY density and least implausibility for pairs of inputs: `names`, or the six most constrained."""
+    """Plot NROY density and least implausibility for pairs of the inputs in `names`, or of the six most constrained."""
     subject = Subject.with_targets(source, wave)
     found = projections(subject, None, _names(subject, names, MATRIX_INPUTS), **options)
     return space.lattice(found, subject.space, subject.rule.cutoff, colour_of(source))
 
 
 def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
-    """What is left of each input's range: wave by wave for a match, or side by side for a dict of matches by label."""
+    """Plot what is left of each input's range: by wave for a match, or side by side for a dict of matches by label."""
     if isinstance(source, Mapping):
         subjects = {str(label): Subject.of(match) for label, match in source.items()}
         colours = _distinct_colours(source)
@@ -134,13 +144,13 @@ def _names(subject: Subject, names: Sequence[str] | None, most: int) -> list[str
 
 
 def _distinct_colours(sources: Mapping[Any, Any]) -> list[str]:
-    """Of several from one branch, the last has its colour."""
+    """Return a colour for each source. Of several from one branch, the last gets the branch's colour."""
     colours, spare = [colour_of(source) for source in sources.values()], cycle(SPARE_COLOURS)
     return [next(spare) if colour in colours[place + 1 :] else colour for place, colour in enumerate(colours)]
 
 
 def runs(match: Any, names: Sequence[str] | None = None) -> Spec:
-    """Every run's outputs against their targets, wave by wave: those in `names`, or the first nine."""
+    """Plot every run's outputs against their targets, by wave, for the outputs in `names` or else the first nine."""
     history = history_of(match)
     problem, cutoff = history.problem, history.waves[-1].rule.cutoff
     shown = pick_each(problem.outputs, problem.outputs[:PANELS] if names is None else names)
@@ -148,23 +158,23 @@ def runs(match: Any, names: Sequence[str] | None = None) -> Spec:
 
 
 def failures(match: Any) -> Spec:
-    """Where in the input space runs failed."""
+    """Plot where in the input space runs failed."""
     history = history_of(match)
     return space.failures(history.problem.space, history.runs)
 
 
 def ruled_out(source: Any, wave: int | None = None, **options: Any) -> Spec:
-    """`hm.ruled_out_by_target` as a figure."""
+    """Plot the share of the input space that each target rules out. The arguments are `hm.ruled_out_by_target`'s."""
     return outputs.ruled_out(targets.ruled_out_by_target(source, wave, **options), colour_of(source))
 
 
 def conflicts(source: Any, wave: int | None = None, **options: Any) -> Spec:
-    """`hm.target_conflicts` as a figure."""
+    """Plot the overlap of each pair of targets as a matrix. The arguments are those of `hm.target_conflicts`."""
     return outputs.conflicts(targets.target_conflicts(source, wave, **options))
 
 
 def validation(match: Any, output: str | None = None, wave: int | None = None) -> Spec:
-    """Predictions of runs that the emulator was not given (the paper's figure 10)."""
+    """Plot an emulator's predictions of runs that it was not given against their values (the paper's figure 10)."""
     last = history_of(match, wave).waves[-1]
     name, table = pick(list(last.emulators), output), last.validation
     return emulators.validation(table[table["output"] == name], name, colour_of(match))
@@ -180,7 +190,10 @@ def along_line(
     truth: Callable[[pd.DataFrame], Any] | None = None,
     inputs: Mapping[str, Input] | None = None,
 ) -> Spec:
-    """`hm.along_line` as a figure (the paper's figures 1 and 2). `truth` is a simulator to draw as well."""
+    """Plot predictions and implausibility along the line from `start` to `end` (the paper's figures 1 and 2).
+
+    `truth` is a simulator to draw as well. The other arguments are those of `hm.along_line`.
+    """
     labelled = line.labelled(sources)
     table = line.along_line(labelled, start, end, output, target=target, inputs=inputs)
     subject = Subject.of(next(iter(labelled.values())), inputs=inputs)
@@ -197,25 +210,25 @@ def _output_of(source: Any, output: str | None, options: dict[str, Any]) -> tupl
 
 
 def sobol(source: Any, output: str | None = None, **options: Any) -> Spec:
-    """`hm.sobol` as a figure."""
+    """Plot each input's first-order and total Sobol indices as bars. The arguments are those of `hm.sobol`."""
     subject, name = _output_of(source, output, options)
     return emulators.sobol(sensitivity.sobol(subject, name, **options), name, colour_of(source))
 
 
 def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> Spec:
-    """`hm.sobol_pairs` as a figure."""
+    """Plot each pair of inputs' second-order Sobol index as a matrix. The arguments are those of `hm.sobol_pairs`."""
     return emulators.sobol_pairs(sensitivity.sobol_pairs(source, output, **options), colour_of(source))
 
 
 def main_effects(source: Any, output: str | None = None, **options: Any) -> Spec:
-    """`hm.main_effects` as a figure."""
+    """Plot an output's mean along each input, with a 95% band. The arguments are those of `hm.main_effects`."""
     subject, name = _output_of(source, output, options)
     table = sensitivity.main_effects(subject, name, **options)
     return emulators.main_effects(table, subject.space, name, colour_of(source))
 
 
 def uncertainty(source: Any, over: Any = None, **options: Any) -> Spec:
-    """`hm.uncertainty` as a figure."""
+    """Plot a histogram of draws of each output, beside any target. The arguments are those of `hm.uncertainty`."""
     subject = Subject.of(source, inputs=options.get("inputs"))
     draws = draw_outputs(subject, over, **options)
     emulated = draws[[name for name in subject.emulators if name in draws]]
@@ -223,7 +236,10 @@ def uncertainty(source: Any, over: Any = None, **options: Any) -> Spec:
 
 
 def posterior(source: Any, names: Sequence[str] | None = None, **options: Any) -> Spec:
-    """`hm.posterior` beside NROY space, with `hm.best_fit` marked: for `names`, or the nine most constrained inputs."""
+    """Plot each input's posterior beside its spread over NROY space, with `hm.best_fit` marked.
+
+    The inputs are those in `names`, or else the nine most constrained. `options` are passed to `hm.posterior`.
+    """
     subject = Subject.with_targets(source)
     found = calibration.posterior(subject, **options)
     return posterior_of(subject, found, calibration.best_fit(subject), colour_of(source), names)

@@ -1,4 +1,4 @@
-"""Numbers and lists as the report writes them."""
+"""The formatting of numbers and lists in the report."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def digits_for(value: float, spread: float) -> int:
-    """Enough significant digits to show a change of a hundredth of `spread` in `value`."""
+    """Return enough significant digits to show a change of a hundredth of `spread` in `value`."""
     return min(3 + max(math.floor(math.log10(abs(value) / spread)), 0), 12) if abs(value) > spread > 0 else 3
 
 
@@ -24,16 +24,17 @@ def percent(fraction: float, digits: int = 3) -> str:
 
 
 def share(fraction: float) -> str:
-    """For shares that matter near 100%, such as truth kept."""
+    """Format a fraction as a percentage with one decimal, for shares that matter near 100%, such as truth kept."""
     return MISSING if pd.isna(fraction) else f"{100 * fraction:.1f}%"
 
 
 def points(difference: float) -> str:
+    """Format a difference between fractions as signed percentage points."""
     return MISSING if pd.isna(difference) else f"{100 * difference:+.1f}"
 
 
 def with_error(value: float, se: float, unit: str = "%") -> str:
-    """Three digits of the value and the error to the same place, or to its own first digit if that is later."""
+    """Format a value ± its standard error, to the value's third digit or the error's first, whichever is later."""
     value, se = (100 * value, 100 * se) if unit == "%" else (value, se)
     if pd.isna(value):
         return MISSING
@@ -59,4 +60,5 @@ def listed(names: Iterable[object], most: int = 5) -> str:
 
 
 def when(condition: object, text: str) -> str:
+    """Return `text` if `condition` is true, and otherwise an empty string."""
     return text if condition else ""

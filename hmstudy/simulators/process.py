@@ -1,4 +1,4 @@
-"""Run a program so that nothing it started outlives it, its time limit, or this process."""
+"""The running of a program so that nothing it started outlives it, its time limit, or this process."""
 
 import os
 import signal
@@ -17,7 +17,10 @@ WATCHDOG = ["/bin/sh", "-c", "trap '' TERM; (read -r _ || kill -s KILL 0); :"]
 
 
 def run_process(arguments: Sequence[str], folder: Path, timeout: float | None) -> None:
-    """Leaves `stdout.txt` and `stderr.txt` in `folder`, and raises unless the program ends with status 0."""
+    """Run a program in `folder`, and raise HmstudyError unless it ends in time with status 0.
+
+    Its output is left in that folder, in `stdout.txt` and `stderr.txt`.
+    """
     with (
         (folder / "stdout.txt").open("wb") as stdout,
         (folder / "stderr.txt").open("wb") as stderr,

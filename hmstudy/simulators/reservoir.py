@@ -1,4 +1,4 @@
-"""`ic_fault_like`: a layered oil reservoir in cross-section, cut by one fault and flooded with water.
+"""The `ic_fault_like` simulator: a cross-section of a layered oil reservoir, cut by a fault and flooded with water.
 
 It stands in for the IC fault model of Salter and Williamson (2016), section 4; docs/reservoir.md gives the source of
 each constant. Units are feet, days, barrels, psi, millidarcies and centipoise.
@@ -41,18 +41,24 @@ DARCY = 1.127116e-3  # barrels a day through 1 square foot of 1 mD, at 1 psi a f
 
 
 def problem() -> Problem:
-    """The paper's three statistics and their error, observed at our own truth case so that a true input exists."""
+    """Return the problem of matching the paper's three statistics, with the paper's observation error.
+
+    They are observed at our own truth case, so that a true input exists.
+    """
     truth = simulate(pd.DataFrame([TRUTH_CASE])).iloc[0]
     return Problem(INPUTS, {name: Target(float(truth[name]), sd=1) for name in STATISTICS}, simulate)
 
 
 def observed_series() -> pd.DataFrame:
-    """The truth case, with a row for each month."""
+    """Return the three series at the truth case, with a row for each month."""
     return pd.DataFrame({"month": MONTHS, **dict(zip(SERIES, _series(run(**TRUTH_CASE)), strict=True))})
 
 
 def simulate(points: pd.DataFrame) -> pd.DataFrame:
-    """Columns oil_1 to oil_36, injection_1 to injection_36 and water_cut_1 to water_cut_36, at each month's end."""
+    """Run the reservoir at each point, and return its three series at the end of each month.
+
+    The columns are oil_1 to oil_36, injection_1 to injection_36 and water_cut_1 to water_cut_36.
+    """
     columns = numeric_columns(points, list(INPUTS))
     for (name, limits), values in zip(INPUTS.items(), columns, strict=True):
         outside = ~((limits.low <= values) & (values <= limits.high))
@@ -64,6 +70,7 @@ def simulate(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def run(h: float, kg: float, kp: float) -> Flood:
+    """Flood the reservoir for 36 months, given the fault's throw and the good and poor sands' permeabilities."""
     fluids = Fluids(water_mobility=1 / WATER_VISCOSITY, oil_mobility=1 / OIL_VISCOSITY)
     step, steps = DAYS_PER_MONTH / STEPS_PER_MONTH, len(MONTHS) * STEPS_PER_MONTH
     return flood(cross_section(h, kg, kp), fluids, drawdown=DRAWDOWN, step=step, steps=steps)
@@ -77,7 +84,7 @@ def _series(result: Flood) -> tuple[Array, Array, Array]:
 
 
 def cross_section(h: float, kg: float, kp: float) -> Grid:
-    """Cells are numbered down each column in turn, which keeps the pressure matrix's band 12 wide."""
+    """Return the reservoir's grid. Cells are numbered down each column, to keep the pressure matrix's band 12 wide."""
     permeability = DARCY * np.where(ROW_IS_GOOD, kg, kp)
     cells = np.arange(COLUMNS * len(ROW_THICKNESS)).reshape(COLUMNS, -1)
     left, right = np.split(cells, 2)
@@ -105,7 +112,10 @@ def cross_section(h: float, kg: float, kp: float) -> Grid:
 
 
 def _fault_overlap(h: float) -> Array:
-    """The height that each row on the left shares with each row on the right, which lies h lower; negative if none."""
+    """Return the height that each row left of the fault shares with each row right of it, or a negative for none.
+
+    The rows on the right lie `h` lower.
+    """
     bottom = np.cumsum(ROW_THICKNESS)
     top = bottom - ROW_THICKNESS
     return np.minimum.outer(bottom, bottom + h) - np.maximum.outer(top, top + h)

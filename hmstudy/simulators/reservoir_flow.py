@@ -1,4 +1,4 @@
-"""Water displacing oil between wells held at fixed pressures, by finite volumes.
+"""A finite-volume solver for water that displaces oil between wells held at fixed pressures.
 
 The fluids are incompressible and equally dense, with no capillary pressure. Pressure is implicit and saturation
 explicit (IMPES). Saturation is the share of a cell's movable oil that water has replaced, from 0 to 1.
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True)
 class Fluids:
-    """Relative permeabilities are quadratic. Each mobility is that of the fluid where it alone moves."""
+    """Water and oil with quadratic relative permeabilities. Each mobility is the fluid's where it alone moves."""
 
     water_mobility: float
     oil_mobility: float
@@ -36,14 +36,14 @@ class Fluids:
         return self.water_mobility * saturation**2, self.oil_mobility * (1 - saturation) ** 2
 
     def fastest_wave(self) -> float:
-        """The steepest slope of water's share of the flow against saturation."""
+        """Return the steepest slope of water's share of the flow against saturation."""
         saturation = np.linspace(0, 1, 1001)
         water, oil = self.mobilities(saturation)
         return np.gradient(water / (water + oil), saturation).max()
 
 
 class Flood(NamedTuple):
-    """Rates at the end of each step, then the final state and the volumes that passed through the wells."""
+    """The result of a flood: the rates at the end of each step, the final saturation, and the wells' total volumes."""
 
     injection_rate: Array
     water_rate: Array
@@ -55,7 +55,10 @@ class Flood(NamedTuple):
 
 
 def flood(grid: Grid, fluids: Fluids, *, drawdown: float, step: float, steps: int) -> Flood:
-    """Start full of oil, with the injector's pressure `drawdown` above the producer's, and solve for it each step."""
+    """Simulate the flooding of a grid that starts full of oil, solving for the pressure at each step.
+
+    The injector's pressure is held `drawdown` above the producer's.
+    """
     saturation = np.zeros(len(grid.movable_volume))
     ratio, wave = fluids.oil_mobility / fluids.water_mobility, fluids.fastest_wave()
     rates, volumes = np.empty((steps, 3)), np.zeros(3)
@@ -73,7 +76,7 @@ def flood(grid: Grid, fluids: Fluids, *, drawdown: float, step: float, steps: in
 
 
 class _Flows(NamedTuple):
-    """Of both fluids together."""
+    """The flows of water and oil together, across the faces and through the wells."""
 
     across: Array  # from first to second, by face
     injection: Array  # by cell
@@ -92,7 +95,7 @@ def _solve_flows(grid: Grid, mobility: Array, drawdown: float) -> _Flows:
 
 @numba.njit(cache=True)
 def _pressure_matrix(first: Array, second: Array, faces: Array, wells: Array) -> Array:
-    """The lower band, in LAPACK's layout."""
+    """Return the lower band of the matrix of the pressure equations, in LAPACK's layout."""
     bandwidth = 0
     for face in range(len(faces)):
         bandwidth = max(bandwidth, second[face] - first[face])
@@ -122,7 +125,7 @@ def _transport(
     wave: float,
     duration: float,
 ) -> tuple[float, float, float]:
-    """Advance `saturation` in place by upwind steps. Returns the water injected, and the water and oil produced."""
+    """Advance `saturation` in place by upwind steps, and return the water injected and the water and oil produced."""
     cells, faces = len(saturation), len(across)
     # Unsigned indices spare the inner loop Numba's test for negative ones.
     upstream, downstream = np.empty(faces, np.uint32), np.empty(faces, np.uint32)

@@ -1,4 +1,4 @@
-"""TOML as people type it. Only a line that the parser rejects is mended, and only where it has one meaning."""
+"""A parser of TOML as people type it. It mends only lines that are rejected, and only where they have one meaning."""
 
 import re
 from typing import Any

@@ -37,10 +37,11 @@ Count = Annotated[Whole, Field(ge=1)]
 Caseless = Annotated[Item, BeforeValidator(_lower)]
 PathText = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
-"""A list, or one value without its brackets."""
+"""The type of a key that takes a list, or one value without its brackets."""
 
 
 def unknown(what: str, name: str, allowed: Iterable[str]) -> str:
+    """Return the message for an unknown name, with the closest allowed name and a list of them all."""
     allowed = list(allowed)
     close = get_close_matches(name, allowed, n=1)
     return f"unknown {what} {name!r}.{f' Did you mean {close[0]!r}?' if close else ''} Allowed: {', '.join(allowed)}"
@@ -68,6 +69,7 @@ class Keys(BaseModel):
 
 
 def first_mistake(error: ValidationError) -> str:
+    """Return the first of Pydantic's errors as a plain message that starts with its key."""
     mistake = error.errors()[0]
     key = ".".join(part for part in mistake["loc"] if isinstance(part, str))
     if mistake["type"] == "value_error":

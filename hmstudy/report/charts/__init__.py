@@ -1,1 +1,1 @@
-"""Results of analyses as plain Plotly specifications, which are far quicker to make than Figure objects."""
+"""Charts of analyses' results as plain Plotly specifications, which are far quicker to make than Figure objects."""

@@ -1,4 +1,4 @@
-"""What emulators say and whether to believe them: validation, lines through the space, and sensitivity."""
+"""Charts of what emulators say and whether to believe them: validation, lines through the space, and sensitivity."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,10 @@ MAX_ERROR_SHOWN = 8
 
 
 def validation(table: pd.DataFrame, output: str, colour: str) -> Spec:
-    """Figure 10, with the standardised errors beside it: a good emulator's error bars are too small to see."""
+    """Chart predicted against simulated values (the paper's figure 10), with the standardised errors beside them.
+
+    The second panel is needed because a good emulator's error bars are too small to see.
+    """
     chart = Chart(columns=2, height=210)
     for check, rows in table.dropna(subset="error").groupby("check"):
         title = f"{check.capitalize()}: {inside_95(rows['error']).mean():.0%} of {len(rows):,} inside"
@@ -63,7 +66,10 @@ def line(
     colours: Mapping[str, str],
     truth: Array | None,
 ) -> Spec:
-    """Figures 1 and 2, with the paper's 99% bounds. A lone input is its own axis."""
+    """Chart predictions with 99% bounds, and implausibility, along a line (the paper's figures 1 and 2).
+
+    If there is only one input, the horizontal axis shows its value.
+    """
     chart, cutoff, x_axis = Chart(columns=2), subject.rule.cutoff, axis("Position along the line")
     if subject.space.dimension == 1:
         ((name, limits),) = subject.space.free.items()

@@ -1,4 +1,4 @@
-"""Outputs beside their targets: runs, what each target rules out, forecasts, and the make-up of NROY space."""
+"""Charts of outputs beside their targets: runs, what each target rules out, forecasts, and NROY space's make-up."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -78,7 +78,7 @@ def ruled_out(table: pd.DataFrame, colour: str) -> Spec:
 
 
 def pair_matrix(values: pd.Series, form: str, meaning: str, shade: Callable[[Array], Array], **colours: Any) -> Spec:
-    """A value for each pair of names, as the lower triangle of a matrix. The names of the first pairs are shown."""
+    """Chart a value for each pair of names as a matrix's lower triangle. Of many names, the first pairs' are shown."""
     names = list(dict.fromkeys(name for pair in values.index for name in pair))[:MAX_MATRIX_NAMES]
     square = values.unstack().reindex(index=names, columns=names).to_numpy(float)
     cells = np.where(np.tri(len(names), k=-1, dtype=bool), np.fmax(square, square.T), np.nan)[1:, :-1]
@@ -134,7 +134,10 @@ def uncertainty(draws: pd.DataFrame, targets: Mapping[str, Target], cutoff: floa
 
 
 def composition(found: Composition) -> Spec:
-    """Figure 5. Branches can differ a hundredfold in spread, so density is on a log axis."""
+    """Chart an output's weighted density over NROY space (the paper's figure 5).
+
+    Branches can differ a hundredfold in spread, so density is on a log axis.
+    """
     chart = Chart(columns=2, height=220)
     for wave, curves in found.densities.groupby("wave"):
         peaks = np.log10(curves.groupby("branch")["density"].max())
@@ -153,7 +156,7 @@ def composition(found: Composition) -> Spec:
 
 
 def observed_series(targets: Mapping[str, Target]) -> Spec:
-    """Figure 6."""
+    """Chart the reservoir's three series at the truth case, and the values matched (the paper's figure 6)."""
     chart, series = Chart(columns=3, height=200), reservoir.observed_series()
     for column, label in reservoir.SERIES.items():
         panel = chart.panel(axis("Month", dtick=6), axis(label))

@@ -15,7 +15,7 @@ USUAL_WIDTH = 950
 
 class Chart:
     def __init__(self, columns: int = 1, height: int = 240, shared_rows: bool = False) -> None:
-        """`height` is a panel's. With `shared_rows`, only the first panel of a row labels its vertical axis."""
+        """Start a chart with panels `height` pixels high. With `shared_rows`, only a row's first has y labels."""
         self.columns, self.height, self.shared_rows = columns, height, shared_rows
         self.data: list[Spec] = []
         self.layout = base_layout(height)
@@ -34,7 +34,7 @@ class Chart:
         return panel
 
     def legend_entry(self, name: str) -> Spec:
-        """Traces of one name share an entry, across panels."""
+        """Return a trace's legend settings, such that all traces of one name share an entry across the panels."""
         new = bool(name) and name not in self._in_legend
         self._in_legend.add(name)
         return {"name": plain(name), "legendgroup": plain(name), "showlegend": new}
@@ -62,6 +62,7 @@ def axis_suffix(number: int) -> str:
 
 
 def nothing(reason: str) -> Spec:
+    """Return a figure that has no data and shows only the reason why."""
     chart = Chart(height=40)
     chart.panel(axis(visible=False), axis(visible=False)).note(plain(reason))
     spec = chart.laid_out()
@@ -76,7 +77,7 @@ class Panel:
     y: str
 
     def add(self, kind: str, name: str = "", hover: str = "", **trace: Any) -> None:
-        """`hover` is a template, so users' text in it must be `plain` already."""
+        """Add a trace to the panel. `hover` is a template, so users' text in it must have been through `plain`."""
         label = {"hovertemplate": f"{hover}<extra></extra>"} if hover else {"hoverinfo": "skip"}
         place = {"type": kind, "xaxis": self.x, "yaxis": self.y}
         self.chart.data.append(place | self.chart.legend_entry(name) | label | trace)
@@ -97,19 +98,19 @@ class Panel:
         self.add("scatter", fill="toself", fillcolor=faded(colour, 0.16), legendgroup=plain(group), **outline)
 
     def steps(self, edges: Array, heights: Array, colour: str, name: str = "", hover: str = "") -> None:
-        """A histogram that is right on a log axis too, which bars are not."""
+        """Draw a histogram as a filled line of steps, which unlike bars is right on a log axis too."""
         filled = {"fill": "tozeroy", "fillcolor": faded(colour, 0.25), "line": {"shape": "hv", "width": 1.5}}
         self.line(edges, np.append(heights, heights[-1]), colour, name, hover, **filled)
 
     def rule(self, along: str, at: float, name: str = "", dash: str = "dash", colour: str = INK) -> None:
-        """A line across the panel, at a value of the `along` axis."""
+        """Draw a line across the panel, at a value of the `along` axis."""
         self._shape(along, at, at, name, type="line", line={"color": colour, "width": 1.2, "dash": dash})
 
     def stripe(self, along: str, low: float, high: float, name: str = "") -> None:
         self._shape(along, low, high, name, type="rect", line={"width": 0}, fillcolor=faded(GREY, 0.22), layer="below")
 
     def target(self, along: str, target: Target, cutoff: float, shown: list[float]) -> None:
-        """The target, and the outputs that would match it, within the `shown` range."""
+        """Mark the target, and shade the outputs within the `shown` range that would match it."""
         reach = cutoff * math.sqrt(target.variance)
         self.stripe(along, max(target.low - reach, shown[0]), min(target.high + reach, shown[1]), "matching outputs")
         for end in {target.low, target.high} - {-math.inf, math.inf}:
@@ -141,12 +142,12 @@ def whiskers(value: Any, low: Any, high: Any, colour: str) -> Spec:
 
 
 def thinned(rows: Any, most: int) -> Any:
-    """Evenly spaced rows of a table, the first and last among them."""
+    """Return at most `most` evenly spaced rows of a table, including the first and the last."""
     return rows if len(rows) <= most else rows.iloc[np.linspace(0, len(rows) - 1, most).astype(int)]
 
 
 def readable_range(values: Any, target: Target | None = None) -> list[float]:
-    """The range of the values and the target, less any absurd values that would flatten the rest."""
+    """Return an axis range that covers the values and the target, without outliers that would flatten the rest."""
     values = floats(values)
     values = values[np.isfinite(values)]
     ends = [] if target is None else [end for end in (target.low, target.high) if math.isfinite(end)]

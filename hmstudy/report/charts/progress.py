@@ -1,4 +1,4 @@
-"""Size and truth kept, always side by side: by wave, by condition, against cost, and in paired comparisons."""
+"""Charts of size and truth kept side by side: by wave, by condition, against cost, and in paired comparisons."""
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,10 @@ DASHES = ("solid", "dash", "dot", "dashdot")
 
 
 def _measures(table: pd.DataFrame, whole: pd.DataFrame) -> list[tuple[str, Spec]]:
-    """The axes for `table`, a part of `whole`. The truth is not known for users' own simulators."""
+    """Return the column and the axis of each measure to chart for `table`, which is a part of `whole`.
+
+    Truth kept is left out where it is not known, as for users' own simulators.
+    """
     sizes = 100 * table.filter(["nroy", "nroy_low", "nroy_high", "perfect"]).to_numpy(float).ravel()
     sizes, options = sizes[sizes > 0], {}
     if len(last_wave(whole)) == 1 and len(sizes):
@@ -39,7 +42,7 @@ def _measures(table: pd.DataFrame, whole: pd.DataFrame) -> list[tuple[str, Spec]
 
 
 def _per_cent(rows: pd.DataFrame, measure: str) -> list[pd.Series]:
-    """The value and its limits. An empty space has no place on a log axis."""
+    """Return a measure's value and limits in per cent. An empty space's size is NaN, as a log axis cannot show 0."""
     columns = [100 * rows[f"{measure}{part}"] for part in ("", "_low", "_high")]
     if measure == SIZE:
         columns = [columns[0].where(columns[0] > 0), columns[1].where(columns[1] > 0, columns[0]), columns[2]]
@@ -51,7 +54,7 @@ def _title(*parts: object) -> str:
 
 
 def can_overlay(summary: pd.DataFrame) -> bool:
-    """Whether all conditions can share a panel and still be told apart."""
+    """Return whether all conditions can share a panel and still be told apart."""
     conditions = summary["condition"].nunique()
     return conditions == 1 or (conditions <= len(DASHES) and conditions * summary["branch"].nunique() <= 8)
 
@@ -63,7 +66,7 @@ def _mark_perfect(panel: Panel, along: str, rows: pd.DataFrame) -> None:
 
 
 def sizes(summary: pd.DataFrame) -> Spec:
-    """Figures 4, 7 and 11."""
+    """Chart size and truth kept by wave (the paper's figures 4, 7 and 11)."""
     chart = Chart(columns=2)
     groups = summary.groupby(["problem"] if can_overlay(summary) else ["problem", "condition"], sort=False)
     for key, table in groups:
@@ -77,7 +80,10 @@ def sizes(summary: pd.DataFrame) -> Spec:
 
 
 def _by_wave(panel: Panel, table: pd.DataFrame, measure: str) -> None:
-    """Conditions differ by their dashes. A branch that has been repaired is dotted, as in the paper."""
+    """Draw a line for each branch and condition, with a different dash for each condition.
+
+    A branch that has been repaired is dotted, as in the paper.
+    """
     conditions, lines = list(table["condition"].unique()), table.groupby(["branch", "condition"], sort=False)
     repaired = {original_of(branch) for branch in table["branch"] if original_of(branch) != branch}
     for place, ((branch, condition), rows) in enumerate(lines):
@@ -102,7 +108,7 @@ def _mark_empty(panel: Panel, empty: pd.DataFrame) -> None:
 
 
 def replicates(ends: pd.DataFrame) -> Spec:
-    """Distribution functions over replicates, from at most 200 quantiles however many there are."""
+    """Chart the distribution functions of size and truth kept over replicates, from at most 200 quantiles."""
     chart = Chart(columns=2)
     groups = ends.groupby(["problem", "condition"], sort=False)
     for key, table in groups:
@@ -119,7 +125,7 @@ def replicates(ends: pd.DataFrame) -> Spec:
 
 
 def _forest(panel: Panel, table: pd.DataFrame, labels: list[str], values: list[pd.Series]) -> None:
-    """A row for each `label`, in which branches stand a little apart."""
+    """Draw a forest plot with a row for each `label`, in which the branches stand a little apart."""
     in_row = table.groupby("label", sort=False)["branch"]
     heights = table["label"].map(labels.index) + 0.6 * ((in_row.cumcount() + 0.5) / in_row.transform("size") - 0.5)
     for branch, rows in table.groupby("branch", sort=False):
@@ -143,7 +149,7 @@ def _forest_chart(table: pd.DataFrame, columns: int) -> tuple[Chart, list[str], 
 
 
 def outcomes(summary: pd.DataFrame) -> Spec:
-    """Each condition at its last wave."""
+    """Chart size and truth kept for each condition at its last wave."""
     table = last_wave(summary)
     several = table["problem"].nunique() > 1
     table["label"] = [_title(several and row.problem, row.condition) or row.problem for row in table.itertuples()]
@@ -184,7 +190,7 @@ def comparisons(table: pd.DataFrame, by: str) -> Spec:
 
 
 def costs(summary: pd.DataFrame) -> Spec:
-    """Each line is a branch under one condition, wave by wave."""
+    """Chart size and truth kept against runs and seconds, with a line over the waves of each branch and condition."""
     chart, several = Chart(columns=2, height=220), summary["problem"].nunique() > 1
     # Drawn last to first, so that a shared wave shows the branch that it belongs to.
     chart.layout["legend"]["traceorder"] = "reversed"
@@ -203,7 +209,7 @@ def costs(summary: pd.DataFrame) -> Spec:
 
 
 def redraws(draws: pd.DataFrame) -> Spec:
-    """Every draw of a redrawn wave, its size taken over the original's so that replicates can share a panel."""
+    """Chart every draw of each redrawn wave. Sizes are divided by the original's, so replicates can share a panel."""
     kinds = {"design": "new design", "fit": "new fit", "refit": "best terms,<br>original runs"}
     chart = Chart(columns=2, height=220)
     for (problem, condition, branch, wave), table in draws.groupby(

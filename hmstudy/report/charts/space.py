@@ -1,4 +1,4 @@
-"""Views of the input space: NROY space by pairs and by ranges, the true space, failed runs and the posterior."""
+"""Charts of the input space: NROY space by pairs and by ranges, the true space, failed runs and the posterior."""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -29,7 +29,7 @@ IMPLAUSIBILITY_SCALE = [[0, "#fffbe6"], [0.5, "#f6c85f"], [0.5, "#a9a3c2"], [1, 
 
 
 def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec:
-    """Density below the diagonal, least implausibility above it, and each input alone on it."""
+    """Chart pairs of inputs, with density below the diagonal, least implausibility above it, and each input on it."""
     names, count = list(view.edges), len(view.edges)
     chart = Chart()
     for place, name in enumerate(names):
@@ -65,7 +65,10 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
 
 
 def _implausibility_scale(view: Projections, cutoff: float) -> Spec:
-    """Where nothing matches, the dark half of the scale is stretched to show where a match comes nearest."""
+    """Return the colour scale of implausibility. If nothing matches, its dark half is stretched over the values.
+
+    That shows where a match comes nearest.
+    """
     cells = np.concatenate([grid.ravel() for grid in view.least.values()] or [np.zeros(1)]).clip(max=1e6)
     if cells.min() < cutoff:
         return {"colorscale": IMPLAUSIBILITY_SCALE, "cmin": 0, "cmax": 2 * cutoff}
@@ -84,7 +87,7 @@ def _heat(chart: Chart, view: Projections, across: str, up: str, cells: Array, s
 
 
 def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str], colours: list[str]) -> Spec:
-    """For each input, a line from lowest to highest and a bar over the middle 90%, for each wave or match."""
+    """Chart each input's range by wave or match, as a line from lowest to highest and a bar over the middle 90%."""
     chart, count = Chart(height=max(len(names) * (8 * len(by_label) + 12), 80)), len(by_label)
     x_axis = axis("Position in the input's range", ticksuffix="%", range=[-1, 101])
     panel = chart.panel(x_axis, names_axis([plain(name) for name in names]))
@@ -116,7 +119,7 @@ def _position(limits: Input, values: Array) -> Array:
 
 
 def _scatter_pairs(space: Space, names: list[str], layers: list[tuple[str, pd.DataFrame, Spec]]) -> Spec:
-    """Each layer's points, for every pair of inputs. A lone input has a row for each layer."""
+    """Chart each layer's points for every pair of inputs. With only one input, each layer has a row of its own."""
     chart = Chart(columns=3, height=230 if len(names) > 1 else 110)
     axes = {name: input_axis(name, limits, limits.low, limits.high, 0.08) for name, limits in space.free.items()}
     for a, b in list(combinations(names, 2)) or [(names[0], "")]:
@@ -132,7 +135,7 @@ def _scatter_pairs(space: Space, names: list[str], layers: list[tuple[str, pd.Da
 def true_space(
     space: Space, names: list[str], branch: str, sample: pd.DataFrame, true: pd.DataFrame, kept: Array
 ) -> Spec:
-    """Figures 8 and 9."""
+    """Chart a database's truly matching runs over a sample of NROY space (the paper's figures 8 and 9)."""
     layers = [
         (f"NROY space of {branch}", sample, {"color": faded(branch_colour(branch), 0.45), "size": 5}),
         ("true NROY space", true[kept], {"color": INK, "size": 6, "line": {"color": "white", "width": 0.6}}),
@@ -142,7 +145,7 @@ def true_space(
 
 
 def failures(space: Space, runs: pd.DataFrame) -> Spec:
-    """Failed and partial runs among the rest, along the inputs that best tell them apart."""
+    """Chart the failed and partial runs among the rest, along the inputs that best tell them apart."""
     failed = (runs["status"] != "ok").to_numpy()
     if not failed.any():
         return nothing("No run failed")

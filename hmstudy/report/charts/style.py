@@ -1,4 +1,4 @@
-"""One look for every figure: colours, axes, and users' text made safe for Plotly."""
+"""The style that every figure shares: colours, axes, and the escaping of users' text for Plotly."""
 
 import html
 import math
@@ -25,7 +25,7 @@ SPARE_COLOURS = (GREY, *(colour for colour, _ in _OTHERS))
 
 
 def original_of(branch: str) -> str:
-    """A branch that carries on from a redrawn wave looks like the one that it repairs."""
+    """Return the name of the branch that a redrawn branch repairs, whose look it shares. Other names are unchanged."""
     return branch.partition("-redrawn")[0]
 
 
@@ -41,7 +41,7 @@ def branch_colour(branch: str) -> str:
 
 
 def branch_dash(branch: str) -> str:
-    """For lines without markers."""
+    """Return the dash of a branch's line, which tells a redrawn branch from its original where there are no markers."""
     return "solid" if original_of(branch) == branch else "dashdot"
 
 
@@ -54,7 +54,10 @@ def shades(colour: str) -> list[list[Any]]:
 
 
 def plain(text: object) -> str:
-    """Plotly reads tags and entities in any text, `$` as the start of TeX, and `%{` as a field of a hover label."""
+    """Escape text so that Plotly shows it as it is.
+
+    Plotly reads tags and entities in any text, `$` as the start of TeX, and `%{` as a field of a hover label.
+    """
     return html.escape(str(text), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
@@ -80,7 +83,7 @@ def axis(title: object = "", **options: Any) -> Spec:
 
 
 def log_axis(title: object, values: Any, unit: str = "", **options: Any) -> Spec:
-    """Ticks that suit the span of `values`. Plotly's own crowd each other, or drop their units."""
+    """Return a log axis with ticks that suit the span of `values`. Plotly's own crowd together or drop their units."""
     powers = np.log10([value for value in np.ravel(values) if 0 < value < math.inf] or [1])
     low, high, span = math.floor(powers.min()) - 1, math.ceil(powers.max()) + 1, np.ptp(powers)
     if span < 0.6:
@@ -93,7 +96,7 @@ def log_axis(title: object, values: Any, unit: str = "", **options: Any) -> Spec
 
 
 def truth_axis(lowest: float) -> Spec:
-    """In per cent. It always shows the top five points, so that a trifling loss looks trifling."""
+    """Return an axis of truth kept, in per cent. It always spans the top five points, so a small loss looks small."""
     span = 100 - np.fmin(lowest, 95)
     return axis("Truth kept", ticksuffix="%", hoverformat=".1f", range=[100 - 1.07 * span, 100 + 0.06 * span])
 
@@ -103,7 +106,7 @@ def wave_axis(waves: int) -> Spec:
 
 
 def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0.0, **options: Any) -> Spec:
-    """With few ticks, none at the very ends, as these panels are small and may stand close together."""
+    """Return an axis for an input, with few ticks and none at its ends, since panels are small and close together."""
     log = limits.scale == "log"
     ends = [math.log10(end) if log else float(end) for end in (low, high)]
     span = ends[1] - ends[0]
@@ -120,7 +123,7 @@ def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0
 
 
 def _round_ticks(low: float, high: float, least_step: float) -> list[float]:
-    """At most three multiples of a round step."""
+    """Return at most three multiples of a round step, between `low` and `high`."""
     unit = 10.0 ** math.floor(math.log10(max((high - low) / 4, least_step, 1e-300)))
     for step in unit * np.array([1, 2, 3 if least_step else 2.5, 5, 10]):
         first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
@@ -130,7 +133,10 @@ def _round_ticks(low: float, high: float, least_step: float) -> list[float]:
 
 
 def names_axis(labels: list[str], title: str = "", downwards: bool = True) -> Spec:
-    """Rows 0, 1, ... with labels that are already plain. A category axis would read names as numbers or dates."""
+    """Return an axis that puts labels, already passed through `plain`, at 0, 1, 2 and so on.
+
+    A category axis would read some names as numbers or dates.
+    """
     ends = [len(labels) - 0.5, -0.5] if downwards else [-0.5, len(labels) - 0.5]
     return axis(title, tickvals=list(range(len(labels))), ticktext=labels, range=ends, showgrid=False, fixedrange=True)
 

@@ -1,1 +1,1 @@
-"""What the report says, section by section."""
+"""The sections of the report, with their text, tables and figures."""

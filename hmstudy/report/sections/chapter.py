@@ -35,14 +35,14 @@ def match_sections(match: Match) -> list[Section]:
 
 @dataclass(frozen=True)
 class Chapter:
-    """One problem of a study, seen through a single replicate."""
+    """The report's sections on one problem of a study, most of which show a single replicate."""
 
     results: Results
     problem: str
 
     @cached_property
     def match(self) -> dict[str, Any]:
-        """The furthest match of the preferred branch."""
+        """The keys of the match to show: that of the preferred branch, under the first condition, with most waves."""
         waves = self.results.waves[self.results.waves["problem"] == self.problem]
         order = waves.assign(
             preferred=-waves["branch"].map(roles.preference),

@@ -1,4 +1,4 @@
-"""How many points the report can afford to give emulators. Costs come from their sizes, so reports are repeatable."""
+"""The report's budget for evaluating emulators. Costs are estimated from their sizes, so reports are repeatable."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class TooCostlyError(HmstudyError):
 
 
 def judging(history: History) -> list[Emulator]:
-    """The emulators that a verdict on a point needs."""
+    """Return the emulators that are needed to judge whether a point is in a match's NROY space."""
     return [judge.emulator for cut in history.nroy.screen.cuts for judge in cut.judges.values()]
 
 
@@ -37,17 +37,20 @@ def prediction_seconds(emulators: Iterable[Emulator]) -> float:
 @dataclass(frozen=True)
 class Effort:
     seconds: float
-    """Roughly what each step of the analysis may take on one core."""
+    """The time, roughly, that each step of the analysis may take on one core."""
 
     def points(self, each: float, least: int, most: int, using: Iterable[Emulator], function: str) -> int:
-        """`each` is the seconds a point, and `function` what the reader can call if the report cannot afford it."""
+        """Return how many points, from `least` to `most`, a step can afford at `each` seconds a point.
+
+        If even `least` would take too long, raise TooCostlyError, which names the `function` that the reader can call.
+        """
         factorising = sum(emulator.correlated_runs**3 * SECONDS_A_FLOP for emulator in using)
         if factorising + least * each > OVERRUN * max(self.seconds, 0.5):
             raise TooCostlyError(function)
         return max(least, min(int(self.seconds / each), most))
 
     def search_steps(self, history: History, inputs: int, waves: int) -> int:
-        """For one of so many `waves` of a matrix of so many `inputs`. 0 if no search can be afforded."""
+        """Return how many search steps a matrix of `inputs` inputs can afford in each of `waves` waves, or 0."""
         used, slopes = judging(history), history.problem.space.dimension + 2
         cell = slopes * sum(map(_mean_seconds, used)) + prediction_seconds(used) / 5
         panel = SEARCHED_CELLS * cell + 2 * SECONDS_A_CALL * len(used)
@@ -57,7 +60,7 @@ class Effort:
             return 0
 
     def sensitivity_points(self, emulator: Emulator, outputs: int) -> tuple[int, int]:
-        """For the indices and for the main effects, of one of so many `outputs`."""
+        """Return how many points the Sobol indices and the main effects can afford, for each of `outputs` outputs."""
         mean, sharing = _mean_seconds(emulator), outputs**0.5
         drawn = 3 * mean + REALISATION_SECONDS * bool(emulator.correlated_runs)
         # Indices converge slowly, so they get four times a step's share.

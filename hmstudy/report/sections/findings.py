@@ -33,7 +33,7 @@ ENDINGS = {
 
 
 def match_findings(history: History, row: Any, conflicts: pd.DataFrame | None = None) -> Iterator[Block]:
-    """`row` is the last wave's row of the table of waves."""
+    """Yield the findings about one match. `row` is the last wave's row of the table of waves."""
     last = history.waves[-1]
     invalid = [check.output for check in last.diagnostics.itertuples() if not check.valid]
     yield _tiles(history, row, len(invalid))
@@ -125,7 +125,7 @@ def _conflicts(conflicts: pd.DataFrame) -> Iterator[Text]:
 
 
 def _notes(history: History) -> Iterator[Text]:
-    """A wave's own notes tell of its failures."""
+    """Yield the last wave's notes, which tell of its own failures, with a count of earlier waves' failed runs."""
     notes = list(history.waves[-1].notes)
     if failed := sum((wave.runs["status"] == "failed").sum() for wave in history.waves[:-1]):
         notes.append(f"{counted(failed, 'run')} of earlier waves failed; a failure alone rules nothing out.")
@@ -135,7 +135,7 @@ def _notes(history: History) -> Iterator[Text]:
 
 
 def state_of(results: Results) -> Iterator[Text]:
-    """Whether the study is whole."""
+    """Yield a warning if any of a study's matches failed, and another if any are unfinished."""
     failures = results.failures
     if len(failures):
         first = failures.iloc[0]
@@ -151,7 +151,7 @@ def state_of(results: Results) -> Iterator[Text]:
 def study_findings(
     waves: pd.DataFrame, summary: pd.DataFrame, comparisons: dict[str, pd.DataFrame], valid: pd.Series
 ) -> Iterator[Text]:
-    """`valid` is every emulator's verdict, by branch."""
+    """Yield the findings about a study. `valid` says whether each emulator validates, and is indexed by branch."""
     ends = last_wave(summary)
     for problem in ends["problem"].unique()[:MAX_PROBLEMS]:
         yield _problem_finding(problem, ends[ends["problem"] == problem])
@@ -205,7 +205,7 @@ def _span(values: pd.Series, form: Callable[[float], str]) -> str:
 
 
 def _comparison_finding(table: pd.DataFrame, by: str) -> Iterator[Text]:
-    """For the alternative that does best, and for the paper's own question."""
+    """Yield the finding of a paired comparison, for the alternative that does best and for the paper's GP branch."""
     if table.empty:
         return
     best, sentences = table.groupby(by, sort=False)["ratio"].median().idxmin(), []

@@ -1,4 +1,4 @@
-"""What one match says of its outputs, forecasts included, and of the likeliest inputs."""
+"""The sections on what one match says of its outputs, forecasts included, and of the likeliest inputs."""
 
 from collections.abc import Iterator
 from functools import partial

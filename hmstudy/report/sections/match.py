@@ -1,4 +1,4 @@
-"""One match, and what the sections about it share."""
+"""The match that a report describes, and the helpers that the sections about it share."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +24,7 @@ class Match:
     history: History
     effort: Effort
     brief: bool = False
-    """As one of several in a study: only its first and last waves are on offer."""
+    """Whether the match is one of several in a study, so that only its first and last waves are shown."""
 
     @cached_property
     def subject(self) -> Subject:
@@ -36,7 +36,7 @@ class Match:
 
     @cached_property
     def waves(self) -> list[int]:
-        """Those that the reader can choose among, newest first."""
+        """The numbers of the waves that the reader can choose among, newest first."""
         return list(thinned(pd.Series(range(len(self.history.waves), 0, -1)), 2 if self.brief else MAX_WAVES))
 
     def afford(self, used: list[Emulator], least: int, most: int, function: str, times: float = 1) -> int:
@@ -58,6 +58,7 @@ def pages_of(names: list[str]) -> dict[str, list[str]]:
 
 
 def left_out(shown: int, names: list[str], function: str) -> str:
+    """Return a sentence that says how many of `names` are shown, or an empty string if all are."""
     return f" {shown} of the {len(names):,} are shown; {function} gives any other." if shown < len(names) else ""
 
 
@@ -72,11 +73,11 @@ def describe_target(target: Target | None) -> str:
 
 
 def checked_outputs(wave: Wave) -> list[str]:
-    """Those that fail validation come first."""
+    """Return the names of the outputs that a wave checked, with those that fail validation first."""
     return [row.output for row in sorted(wave.diagnostics.itertuples(), key=lambda row: row.valid)]
 
 
 def precise(column: str, low: str, high: str, row: Any) -> str:
-    """With enough digits to tell the row's limits apart."""
+    """Format a row's value in `column` with enough digits to tell its `low` and `high` columns apart."""
     value = getattr(row, column)
     return number(value, digits_for(value, getattr(row, high) - getattr(row, low)))

@@ -35,7 +35,7 @@ PUBLISHED_RESERVOIR = (
 
 
 def _published_problems(results: Results) -> dict[str, BuiltIn]:
-    """Those that still have the paper's observations."""
+    """Return the paper's problems in a study that still have the paper's observations, by name."""
     known = {problem: builtin(name) for problem, name in results.builtins.items() if name in PUBLISHED_RANGES}
     return {name: each for name, each in known.items() if each.problem.targets == results.problems[name].targets}
 

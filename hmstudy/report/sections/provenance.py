@@ -1,4 +1,4 @@
-"""Where the results came from, and how to get them again."""
+"""The section on where the results came from, and how to get them again."""
 
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -50,7 +50,7 @@ def match_provenance(history: History) -> Iterator[Block]:
 
 
 def provenance(results: Results) -> Iterator[Block]:
-    """The folder's path is left out, as the report may be sent on."""
+    """Yield the blocks on how a study's results were made, without the folder's path, as the report may be sent on."""
     record: dict[str, Any] = results.provenance
     versions = ", ".join(f"{package} {numbers}" for package, numbers in record["versions"].items())
     facts: dict[str, object] = {

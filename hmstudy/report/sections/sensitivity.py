@@ -1,4 +1,4 @@
-"""Which inputs matter to one match's outputs."""
+"""The section on which inputs matter to one match's outputs."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What is left of the input space in one match."""
+"""The section on what is left of the input space in one match."""
 
 from collections.abc import Iterator
 from functools import partial

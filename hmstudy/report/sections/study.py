@@ -22,7 +22,7 @@ class StudySections:
     waves: pd.DataFrame
     swept: Sequence[str] = ()
     condition: str = "Condition"
-    """What the reader knows a condition as."""
+    """The word that the report uses for a condition, such as "Folder" when folders are compared."""
 
     @cached_property
     def progress(self) -> pd.DataFrame:
@@ -40,7 +40,7 @@ class StudySections:
         return {by: table for by, table in tables.items() if len(table)}
 
     def labels(self, table: pd.DataFrame) -> dict[str, str]:
-        """The key columns that tell the study's rows apart."""
+        """Return the key columns of `table` that vary in the study, by their headings."""
         headings = dict(zip(("Problem", self.condition, "Branch"), ARM, strict=True))
         return {heading: key for heading, key in headings.items() if key in table and self.waves[key].nunique() > 1}
 
@@ -53,7 +53,7 @@ class StudySections:
 
     @staticmethod
     def _rows(table: pd.DataFrame) -> int:
-        """A condition's label takes two lines."""
+        """Return how many lines a table takes in a forest plot, where a label with a condition takes two."""
         return len(table) * (2 if "condition" in table and table["condition"].nunique() > 1 else 1)
 
     def sizes(self) -> Iterator[Block]:
@@ -138,7 +138,7 @@ class StudySections:
 
 
 def wave_table(waves: pd.DataFrame) -> Table:
-    """For one match."""
+    """Return the table of one match's waves."""
     return Table.of(
         "Wave by wave",
         "",

@@ -1,4 +1,4 @@
-"""One match's runs and failures, and what each of its targets does."""
+"""The section on one match's runs and failures, and on what each of its targets does."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Whether emulators can be believed: validation, diagnostics, and predictions along a line."""
+"""The section on whether emulators can be believed: validation, diagnostics, and predictions along a line."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -67,7 +67,10 @@ def _lines(match: Match) -> Iterator[Block]:
 
 
 def line_plot(histories: dict[str, History], whose: str, truth: Any = None) -> Iterator[Block]:
-    """From the run of wave 1 that is nearest its target to that run's nearest neighbour, or across a lone input."""
+    """Yield a plot of predictions along a line, from the run of wave 1 nearest the target to its nearest neighbour.
+
+    If there is only one input, the line spans its whole range.
+    """
     history = next(iter(histories.values()))
     space, runs, specs = history.problem.space, history.waves[0].runs, {}
     shared = [name for name in history.problem.targets if all(name in each.nroy.targets for each in histories.values())]
