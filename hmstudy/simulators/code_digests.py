@@ -103,6 +103,8 @@ class _Walk:
     def _add_function(self, function: Any) -> None:
         codes = list(_nested_code(function.__code__))
         constants = [[each for each in code.co_consts if not isinstance(each, CodeType)] for code in codes]
+        if function.__doc__ and constants[0][:1] == [function.__doc__]:
+            del constants[0][0]
         self._add(
             f"the code of {function.__name__}", self.digest([[(c.co_code, c.co_names) for c in codes], constants])
         )

@@ -121,10 +121,6 @@ class Campaign(RuleBasedStateMachine):
     @rule(data=st.data(), by_command=st.booleans(), accident=ACCIDENTS)
     def add_a_table_again(self, data, by_command, accident):
         table = self.tables[data.draw(st.integers(0, len(self.tables) - 1))]
-        if "run" in table:
-            made_here = self.stored().runs.reindex(columns=["a", "run", "run_seed"]).dropna().merge(table, on="a")
-            if (made_here["run_x"] != made_here["run_y"]).any():
-                return  # Since an undo, the match has run these points under other numbers, as other runs.
         if self.add(table[::-1], by_command, accident):
             assert self.stored().runs.set_index("a")["extra"][table["a"]].notna().all()
 
@@ -192,7 +188,10 @@ class Campaign(RuleBasedStateMachine):
     def every_run_is_there_once_and_unchanged(self):
         runs = self.stored().runs
         assert self.owed <= set(runs["a"]) <= self.allowed
-        assert runs["a"].is_unique
+        # After an undo, a design may visit a point again under another number, which makes another run.
+        came_as = runs.get("run (given)", runs["run"]).fillna(runs["run"]).astype(float)
+        unnumbered = runs["a"].isin([a for table in self.tables if "run" not in table for a in table["a"]])
+        assert not runs.assign(run=came_as.mask(unnumbered)).duplicated(["a", "run"]).any()
         assert runs["run"].is_unique
         for name, values in truth(runs["a"], runs["b"]).items():
             stored = runs.get(name, values * np.nan)

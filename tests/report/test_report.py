@@ -168,11 +168,11 @@ def test_an_unfinished_study_says_so(browser, tmp_path, waves):
         assert f"Unfinished. {results.finished} of 3 matches" in page.inner_text("#section-1")
 
 
-def test_a_damaged_table_spoils_only_what_needs_it(sweep, tmp_path):
+def test_a_damaged_table_is_made_again_for_the_report(sweep, tmp_path):
     shutil.copytree(sweep.folder.local, tmp_path / "copy")
     (tmp_path / "copy" / "samples.parquet").write_bytes(b"not Parquet")
     page = hm.write_report(tmp_path / "copy").read_text(encoding="utf-8")
-    assert "Not shown" in page
+    assert "Not shown" not in page
     assert "Each branch against regression" in page
 
 
