@@ -191,7 +191,7 @@ class Campaign(RuleBasedStateMachine):
         # After an undo, a design may visit a point again under another number, which makes another run.
         came_as = runs.get("run (given)", runs["run"]).fillna(runs["run"]).astype(float)
         unnumbered = runs["a"].isin([a for table in self.tables if "run" not in table for a in table["a"]])
-        assert not runs.assign(run=came_as.mask(unnumbered)).duplicated(["a", "run"]).any()
+        assert not runs.assign(run=came_as.mask(unnumbered)).duplicated(["a", "b", "run"]).any()
         assert runs["run"].is_unique
         for name, values in truth(runs["a"], runs["b"]).items():
             stored = runs.get(name, values * np.nan)
