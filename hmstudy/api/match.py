@@ -148,7 +148,7 @@ class HistoryMatch:
             yield _InMemory()
             return
         with writing_match(self._folder, self.history, self._naming) as writer:
-            if self._unsaved:
+            if self._unsaved or (writer.found_nothing and len(self.runs)):  # The folder may have been moved or deleted.
                 writer.require_nothing_lost(self.history)
                 writer.store(self.history)
             self.history, self._unsaved = writer.history, False
@@ -281,6 +281,8 @@ class HistoryMatch:
 
         A folder that has other runs is refused, unless `overwrite`. Even then they stay until this match is stored.
         """
+        if overwrite and self.runs.empty and holds_results(Folder(folder)):
+            raise InputError(f"this match has no runs to take the place of those in {folder}")
         save_match(Folder(folder), self.history, overwrite)
 
     def report(self, path: str | PathLike[str] = "report.html") -> Path | str:

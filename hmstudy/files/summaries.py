@@ -11,7 +11,8 @@ from hmstudy.problem import Array
 
 SUMMARY = (
     r"(?i)^\s*((grand |sub)?totals?|sum|count|(ensemble )?means?|averages?|avg|median|min(imum)?|max(imum)?|var(iance)?"
-    r"|s\.?[de]\.?m?|std?[ ._]*(dev|err)?|standard[ _](deviation|error)|(25|50|75)%)[\s.:]*$"
+    r"|s\.?[de]\.?m?|std?[ ._]*(dev|err)?|standard[ _](deviation|error)|(25|50|75)%)"
+    r"(\s*\(.*\))?[\s.:]*$"
 )
 EDGE_ROWS = 15
 

@@ -39,7 +39,7 @@ def analyse_wave(
     if targets and not judged and not history.emulators:
         raise TooFewRunsError(
             f"Wave {number} has too few good runs to emulate any target. {' '.join(notes[:3])} "
-            "Its runs are kept, and further ones will join them."
+            "Its runs are kept. Mend what makes runs fail, or give the wave more of them."
         )
 
     fitted, rule = perf_counter(), history.settings.rule(judged)

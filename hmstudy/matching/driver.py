@@ -46,7 +46,7 @@ def run_design(history: History, design: pd.DataFrame, record: Record, workers: 
     """Make the runs of a design that `history.unfinished` lacks, and return those and these together."""
     seed = history.seed.child("simulate", history.next_wave, *([draw] if draw else []))
     seen = {name for wave in history.waves for name in outputs_in(wave.runs, history.problem)}
-    return make_runs(history.problem, design, seed, history.unfinished, record, workers, seen)
+    return make_runs(history.problem, design, seed, history.unfinished, record, workers, seen, history.fingerprint)
 
 
 def make_wave(

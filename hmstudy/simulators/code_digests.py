@@ -1,6 +1,7 @@
 """Digests of a live Python function, and of the user's code and values that it reaches. They hold across processes."""
 
 import dis
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ from hmstudy.simulators.fingerprint import digest_of
 from hmstudy.simulators.sources import is_installed, source_digests
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, range, PurePath, np.generic)
+MOST_KEYS = 200
 
 
 def function_digests(function: Any) -> dict[str, str]:
@@ -84,6 +86,9 @@ class _Walk:
             for name, attribute in attributes.items():
                 self._add_value(f"{type(value).__name__}.{name}", attribute)
             return self.digest(type(value))
+        if re.match(r"numpy(?!\.random)|scipy\.(interpolate|stats|sparse)", type(value).__module__):
+            # A spline, a polynomial or a distribution is data. A random generator changes by being used.
+            return type(value).__qualname__, self.digest(object.__getstate__(value))
         # Numba, NumPy and functools keep the function that they wrap under one of these names.
         wrapped = [attributes.get(name) for name in ("__wrapped__", "py_func", "pyfunc")]
         return type(value).__qualname__, self.digest([*wrapped, value.fget if isinstance(value, property) else None])
@@ -92,6 +97,13 @@ class _Walk:
         self.parts[name] = digest_of((self.parts.get(name, "") + digest).encode())
 
     def _add_value(self, name: str, value: Any) -> None:
+        if isinstance(value, dict) and len(value) <= MOST_KEYS and id(value) not in self._seen:
+            # Each entry is a part, as a model may write its inputs into the dict that holds its constants.
+            self._seen[id(value)] = value
+            for key in (key for key in value if isinstance(key, str)):
+                self._add_value(f"{name}[{key!r}]", value[key])
+            del self._seen[id(value)]
+            value = [key if isinstance(key, str) else (key, each) for key, each in value.items()]
         self._add(f"the value of {name}", self.digest(value))
 
     def _add_class(self, kind: Any) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -118,23 +119,24 @@ class Command(Simulator):
             raise InputError(f"columns renames {unknown[0]!r}, which is not in {', '.join(problem.outputs)}")
 
     def fingerprint(self) -> dict[str, str]:
-        parts = self.bundle.fingerprint() | {"the simulator": repr((self.arguments, self.input_file, self.output_file))}
-        packed = {self.base / name for name, _ in self.bundle.files}
-        named = [self.base / word for word in self.arguments if self._names_a_file(word, self.base)]
-        for path in (
-            named if self._names_a_file(self.arguments[0], self.base) else [*named, *_on_path(self.arguments[0])]
-        ):
-            # The Python that runs hmstudy differs from one installation to the next, and is not the user's model.
-            if (
-                path not in packed
-                and path.resolve() != Path(sys.executable).resolve()
-                and path.stat().st_size <= MAX_BUNDLE_BYTES
-            ):
-                parts |= (
-                    Bundle.of(path.parent, [path]).fingerprint()
-                    if path.suffix == ".py"
-                    else file_part(str(path), path.read_bytes())
-                )
+        return self._program_parts() | {"its columns": repr(sorted(self.columns.items()))}
+
+    def _program_parts(self) -> dict[str, str]:
+        call = {"the simulator": repr((self.arguments, self.input_file, self.output_file))}
+        return self.bundle.fingerprint() | call | self.read_at_each_run()
+
+    def read_at_each_run(self) -> dict[str, str]:
+        """Digest the program, and the files that arguments name, where they are not packed in the bundle."""
+        words = [*self.arguments, *(word.partition("=")[2] for word in self.arguments if "=/" in word)]
+        named = [self.base / word for word in words if self._names_a_file(word, self.base)]
+        named += [] if self._names_a_file(self.arguments[0], self.base) else _on_path(self.arguments[0])
+        packed, parts = {self.base / name for name, _ in self.bundle.files}, {}
+        # The Python that runs hmstudy differs from one installation to the next, and is not the user's model.
+        for path in (path for path in named if path not in packed and not path.samefile(sys.executable)):
+            if path.suffix == ".py":
+                parts |= Bundle.of(path.parent, [path]).fingerprint()
+            elif (status := path.stat()).st_size <= MAX_BUNDLE_BYTES:
+                parts |= _part_on_disk(path, status.st_ctime_ns)
         return parts
 
     def run(self, batch: Batch) -> Iterator[Outcomes]:
@@ -155,7 +157,7 @@ class Command(Simulator):
 
     @property
     def _version(self) -> str:
-        return Fingerprint(self.fingerprint()).digest
+        return Fingerprint(self._program_parts()).digest
 
     def _outcome(self, batch: Batch, path: Path) -> Outcomes:
         labels = {self.columns.get(name, name): name for name in batch.outputs}
@@ -217,6 +219,18 @@ class Command(Simulator):
             for word in self.arguments
         ]
         run_process(arguments, folder, self.timeout)
+        for name, content in self.bundle.files:
+            shared = source / name
+            if str(shared) in arguments and not (shared.is_file() and shared.read_bytes().startswith(content)):
+                raise HmstudyError(
+                    f"{name} changed during the run, and all runs share that file. If the program writes it, delete "
+                    f"it from {self.base} or list it in `files`, so that each run has its own"
+                )
+
+
+@lru_cache(maxsize=64)
+def _part_on_disk(path: Path, _changed_at: int) -> dict[str, str]:
+    return file_part(str(path), path.read_bytes())
 
 
 def _on_path(program: str) -> list[Path]:

@@ -58,10 +58,25 @@ def compare_runs(problem: Problem, known: pd.DataFrame, table: pd.DataFrame) -> 
             else:
                 rivals[row] = near[same_run]
                 lookalike[row] = (same_point & same_outputs & ~same_run & (blanks == 0)).any()
+    if groups and not any(numbers):
+        twin[_near_by_chance(problem, known, table, twin)] = -1
     conflicts = np.zeros(len(table), bool)
     for row, runs in rivals.items():
         conflicts[row] = not taken[runs].all()
     return Comparison(twin, conflicts, lookalike)
+
+
+def _near_by_chance(problem: Problem, known: pd.DataFrame, table: pd.DataFrame, twin: Array) -> Array:
+    """Return the rows that only coarse rounding pairs with known runs, if they are too few to be a table saved again.
+
+    The points of a grid look rounded, and a new run may well fall near one.
+    """
+    rows = np.flatnonzero(twin >= 0)
+    twins = known.iloc[twin[rows]]
+    if 2 * len(rows) > min(len(table), known["wave"].isin(twins["wave"]).sum()):
+        return rows[:0]
+    gaps = np.abs(problem.space.to_cube(twins) - problem.space.to_cube(table.iloc[rows]))
+    return rows[gaps.max(axis=1) > NEAR / 100]
 
 
 def _labels(column: pd.Series | None, count: int) -> Array:
@@ -83,6 +98,11 @@ class _Rows:
         self._old_slack, self._new_slack = np.empty_like(self._old), rounding_errors(self._new)
         for rows in known.groupby("wave").indices.values():  # Each wave may have been saved in its own way.
             self._old_slack[rows] = rounding_errors(self._old[rows])
+        # Digits that hide how an output varies were not rounded away: a column of zeros is not one of 0.1 to 0.4.
+        both = pd.DataFrame(np.vstack([self._old, self._new]))
+        most = np.maximum((both.max() - both.min()) / 4, 1e-6 * both.abs().max()).fillna(0).to_numpy()
+        for slack in (self._old_slack, self._new_slack):
+            slack[:, self._inputs :] = np.minimum(slack, most)[:, self._inputs :]
         texts = [name for name in shared if known[name].dtype == table[name].dtype == "str"]
         self._old_text, self._new_text = (each[texts].fillna("").to_numpy(object) for each in (known, table))
 

@@ -37,6 +37,10 @@ class Fingerprint:
                 f"{whose} has changed since its runs were made (see {', '.join(changes[:PARTS_SHOWN])}{more}). {advice}"
             )
 
+    def edits(self, now: Mapping[str, str]) -> list[str]:
+        """Name the parts that differ and are code, which a simulator cannot have written itself."""
+        return [name for name in self.changes(now) if not name.startswith(DATA)]
+
     def before_runs(self, now: Mapping[str, str]) -> "Fingerprint":
         """Return the fingerprint that new runs are made under."""
         return Fingerprint(now, self.written)

@@ -143,5 +143,5 @@ def _describe(error: BaseException) -> str:
     frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename != __file__]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    hint = f". {GIVEN_A_TABLE}" if re.search("Series|DataFrame|InvalidIndexError|seed", repr(error)) else ""
+    hint = f". {GIVEN_A_TABLE}" if re.search("Series|DataFrame|InvalidIndexError|KeyError|seed", repr(error)) else ""
     return f"{type(error).__name__}: {str(error)[:1000]}{where}{hint}"

@@ -33,6 +33,8 @@ def outcomes_of_batch(batch: Batch, result: Any, inputs: pd.DataFrame) -> Outcom
 
 
 def _by_name(result: Any, outputs: Sequence[str]) -> dict[str, Any]:
+    if isinstance(result, tuple) and hasattr(result, "_asdict"):
+        result = result._asdict()
     if isinstance(result, Mapping | pd.DataFrame):
         return {str(label): value for label, value in result.items()}
     if result is None or len(outputs) > 1:

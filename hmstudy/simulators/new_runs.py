@@ -31,8 +31,10 @@ class Addition:
 def sort_out(problem: Problem, source: Source, needed: Sequence[str], known: pd.DataFrame) -> Addition:
     """Read a table, and part it into new runs and copies of `known` ones. Raises InputError if that is unclear."""
     table = read_ensemble(problem, source, needed)
+    table, notes = _each_once(table)
     comparison = compare_runs(problem, known, table)
-    copies, notes = _settled_copies(comparison, table)
+    copies, doubts = _settled_copies(comparison, table)
+    notes += doubts
     twins = known.iloc[comparison.twin[copies]]
     completed, revisits = _completed(problem, twins, table[copies]), twins["run"].to_numpy()
     if len(completed):
@@ -49,6 +51,15 @@ def sort_out(problem: Problem, source: Source, needed: Sequence[str], known: pd.
     design = {"run": _numbers(table[~copies], known["run"])} | {name: given[name] for name in problem.inputs}
     fresh = gathered([runs_table(design, problem.outputs, given)])
     return Addition(fresh, completed, notes + _notes_on_inputs(problem, fresh, known), revisits)
+
+
+def _each_once(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Leave out rows that repeat an earlier row of the table, number and all."""
+    if "run" not in table or table["run"].is_unique:
+        return table, []
+    twice = table.astype(dict.fromkeys(table.select_dtypes(object), str)).duplicated() & table["run"].notna()
+    note = f"{twice.sum():,} row(s) repeat another row of the table, number and all, and are counted once."
+    return table[~twice].reset_index(drop=True), [note] * bool(twice.any())
 
 
 def _settled_copies(comparison: Comparison, table: pd.DataFrame) -> tuple[Array, list[str]]:

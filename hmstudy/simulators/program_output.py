@@ -23,6 +23,7 @@ ANY_PAIR = re.compile(
 )
 NAME_AND_VALUE = r"^[ \t]*(?P<name>{0})[ \t,;]+(?P<value>\S+)[ \t]*$"
 VALUE_AND_NAME = r"^[ \t]*(?P<value>[-+.\d]\S*|(?i:nan|inf))[ \t]+(?P<name>{0})[ \t]*$"
+COLOURS = re.compile(r"\x1b\[[\d;]*m")
 SEARCHED_FOR_OTHERS = 10**5
 """Outputs that the problem does not name are looked for in so many characters at the end of a log."""
 
@@ -36,9 +37,14 @@ def read_outputs(path: Path, names: Sequence[str]) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"the program wrote no {path.name}")
     with open_text(path) as file:
-        text = file.read()
+        text = COLOURS.sub("", file.read())
     found = _from_json(text, names) or _from_pairs(text, names) or _from_table(path, names) or _from_lines(text, names)
-    if not found and len(names) == 1 and text.strip() and (number := _plain_number(text)) is not None:
+    if (
+        not found
+        and len(names) == 1
+        and text.strip()
+        and (number := _plain_number(text.removeprefix("[1]"))) is not None
+    ):
         found = {names[0]: number}
     for name in (name for name in names if name not in found):
         _refuse_near_miss(text, name, names)
@@ -103,15 +109,20 @@ def _other_numbers(cells: dict[str, str], names: Sequence[str]) -> dict[str, flo
     return dict(islice(((label, number) for label, number in numbers if number is not None), MAX_OUTPUTS))
 
 
+def _setting(pair: re.Match[str]) -> list[str]:
+    """Return the words and comment marks that stand before a pair, and the key that it is nested under, if any."""
+    line = re.sub(r"""[\w"']+\s*(=\s*|:\s*(?=[-+.\d]))[^\s,;]+""", "", before := _before(pair))
+    indent, above = len(before) - len(before.lstrip()), pair.string[max(pair.start() - 2000, 0) : pair.start()]
+    outer = re.findall(rf"^[ \t]{{0,{indent - 1}}}(\S.*)\n", above, re.M)[-1:] if indent else []
+    keys = [key for text in outer for key in re.findall(r"""^"?(\w+)"?: *\{?\s*$""", text)]
+    return re.findall(r"[^\W\d]+|#", " ".join([*keys, line]))
+
+
 def _refuse_rivals(name: str, pairs: list[re.Match[str]]) -> None:
     """The last value counts, unless words set it apart from another: after `y = 1`, `error: y = 2` may be anything."""
-
-    def words(pair: re.Match[str]) -> list[str]:
-        return re.findall(r"[^\W\d]+", re.sub(r"""[\w"']+\s*(=\s*|:\s*(?=[-+.\d]))[^\s,;]+""", "", _before(pair)))
-
     last = pairs[-1]
-    for rival in pairs[:-1] if (context := words(last)) else ():
-        if rival[1] != last[1] and words(rival) != context:
+    for rival in pairs[:-1] if (setting := _setting(last)) else ():
+        if rival[1] != last[1] and _setting(rival) != setting:
             raise InputError(
                 f"both {_line_of(rival)!r} and {_line_of(last)!r} give {name!r}; "
                 "print the output last, by its name alone"

@@ -72,6 +72,10 @@ class Simulator(ABC):
         """Return a digest of each thing that decides the outputs, under a name that a message can show."""
         return {"the simulator": type(self).__qualname__}
 
+    def read_at_each_run(self) -> dict[str, str]:
+        """Return the parts of the fingerprint that each run reads afresh, so that an edit takes effect at once."""
+        return {}
+
     def read_again(self, batch: Batch, earlier: Mapping[str, Any]) -> Outcomes | None:
         """Return the outcome of one run from what its failed attempt left, if that can now be read."""
         return None

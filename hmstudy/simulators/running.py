@@ -13,6 +13,7 @@ from hmstudy.nroy.domains import Box, Domain, at_points_of
 from hmstudy.problem import Array, Problem
 from hmstudy.seeds import Seed
 from hmstudy.simulators.batching import in_batches
+from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.function import Function
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
 from hmstudy.simulators.runs import RETRY, await_retry, gathered, runs_table, unmarked, were_simulated
@@ -82,10 +83,12 @@ def make_runs(
     record: Record,
     workers: Workers = IN_PROCESS,
     seen: Collection[str] = (),
+    made_by: Fingerprint | None = None,
 ) -> pd.DataFrame:
     """Make the runs of a design that are not `finished`, giving each to `record` at once. Returns old and new together.
 
-    `seen` names the outputs that earlier waves had. A simulator that seems broken is stopped with HmstudyError.
+    `seen` names the outputs that earlier waves had. HmstudyError stops a simulator that seems broken, or whose
+    code no longer has the fingerprint `made_by`.
     """
     seen = {*seen, *outputs_in(finished[finished["status"] != "failed"], problem)}
     if not seen:  # Nothing has worked yet, so the problem or the simulator may have been mended since.
@@ -94,6 +97,8 @@ def make_runs(
     if len(rest := still_to_run(problem, design, finished)):
         watch = _Watch(problem, rest, seen)
         for arrived in _outcomes(problem, rest, seed, finished[await_retry(finished)], workers):
+            if made_by and (edits := made_by.edits(as_simulator(problem.simulator).read_at_each_run())):
+                watch.edited = f"{edits[0]} changed while runs were being made"
             tables.append(stacked([watch.table_of(outcomes) for outcomes in arrived]))
             record(tables[-1])
             if complaint := watch.complaint():
@@ -132,13 +137,15 @@ class _Watch:
         self._problem, self._worked, self._unnamed = problem, bool(seen), set(problem.outputs) - seen
         self._names_only_outputs = as_simulator(problem.simulator).names_only_outputs
         self._first_failure: tuple[int, str] | None = None
-        self._misnamed, self._count = "", 0
+        self._misnamed, self._count, self.edited = "", 0, ""
         # The first points of the design, not the first to finish: on many workers, quick crashes all come first.
         first_points = design.drop_duplicates(problem.space.names)[:GIVE_UP_AFTER] if self._unnamed else design
         self._awaited = set(design["run"][design["run"] <= first_points["run"].max()])
 
     def table_of(self, outcomes: Outcomes) -> pa.Table:
         batch = outcomes.batch
+        if self.edited:  # Either version may have made it.
+            outcomes = replace(outcomes, error=self.edited)
         if not outcomes.error:
             outcomes = self._checked_for_names(outcomes)
         design = {"run": batch.numbers, **batch.inputs, "run_seed": batch.seeds}
@@ -169,6 +176,8 @@ class _Watch:
     def complaint(self) -> str:
         """Say why no more runs should be made, or nothing."""
         advice = "Names must match exactly. For an output that a run lacks, give NaN"
+        if self.edited:
+            return f"{self.edited}. Earlier runs are kept: put it back as it was, and run again"
         if self._misnamed:
             return f"{self._misnamed}. {advice}"
         if self._awaited:

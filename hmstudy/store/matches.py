@@ -103,6 +103,7 @@ class MatchWriter:
 
     def __init__(self, writer: Writer, like: History, naming: Naming) -> None:
         self._writer, self._record, self._naming = writer, writer.record, naming
+        self.found_nothing = writer.is_new
         self._plan(like, writer.manifest.arms[0].waves if writer.record.has_worked() else 0)
         writer.keep_database(self._arm.problem, like.problem)
         self._in_tables = writer.tables.reached().get((1, 0), Reached())

@@ -97,10 +97,11 @@ class Schedule:
             [name for each in match.todo for name in each.ensembles(replicate.number)],
         )
         seeded_as = replicate.number + manifest.first_replicate - 1
+        start = History.start(self._problem_of(arm), stored_settings(arm.settings), manifest.seed, seeded_as)
         job = Job(
             arm=arm,
             replicate=replicate.number,
-            start=History.start(self._problem_of(arm), stored_settings(arm.settings), manifest.seed, seeded_as),
+            start=replace(start, fingerprint=record.fingerprints[arm.problem]),
             builtin=manifest.builtins.get(arm.problem),
             steps=match.steps,
             done=[replicate.waves[done.wave] for done in match.steps[: match.stored]],

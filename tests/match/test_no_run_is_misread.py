@@ -193,3 +193,32 @@ def test_settings_that_could_do_nothing_are_refused(toy):
             toy.change(**change).run()
     with pytest.raises(hm.InputError, match="A forecast has no observation or errors"):
         hm.Problem(SQUARE, TARGET, forecasts={"f": hm.Target(1, sd=0.1)})
+
+
+def test_a_new_run_near_a_point_of_a_grid_is_no_copy():
+    grid = pd.DataFrame([(a / 10, b / 10) for a in range(11) for b in range(11)], columns=["a", "b"])
+    new = pd.concat([RUNS[["a", "b"]], pd.DataFrame({"a": [0.191616], "b": [0.802364]})])
+    grid, new = (table.eval("y = a + b").round({"y": 0}) for table in (grid, new))
+    assert len(started().add(grid).add(new).runs) == 121 + 21
+
+
+def test_placeholders_are_not_rounded_values():
+    numbered = RUNS.assign(run=range(1, 21), y=RUNS["y"] / 5)
+    match = started().add(numbered.assign(y=0.0))
+    with pytest.warns(hm.MatchWarning, match="corrections"):
+        match.add(numbered)
+    assert set(numbered["y"]) <= set(match.runs["y"])
+
+
+def test_a_numbered_row_that_a_table_has_twice_counts_once():
+    numbered = RUNS.assign(run=range(1, 21))
+    assert list(started().add(pd.concat([numbered, numbered])).runs["run"]) == list(range(1, 21))
+
+
+def test_a_match_stores_itself_again_if_its_folder_has_gone(tmp_path):
+    match = started(folder=tmp_path / "first").add(RUNS[:10])
+    (tmp_path / "first").rename(tmp_path / "moved")
+    match.add(RUNS[10:])
+    assert (len(match.waves), len(hm.load(tmp_path / "first").runs)) == (2, 20)
+    with pytest.raises(hm.InputError, match="no runs to take the place"):
+        started().save(tmp_path / "first", overwrite=True)

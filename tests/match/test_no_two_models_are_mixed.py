@@ -17,6 +17,10 @@ READS_DATA = "import pathlib\ndef f(a, b): return a + b * float((pathlib.Path(__
 AWK = '#!/bin/sh\nawk "BEGIN { print $1 + $2 * 1 }"'
 CASES = {
     "a program by its absolute path": ('command = ["HERE/bin/model", "{a}", "{b}"]', {"bin/model": AWK}),
+    "a file in an option": (
+        'command = ["sh", "-c", "echo $(( $(cat ${0#*=}) * $1 % 3 ))", "--k=HERE/k", "{run}"]',
+        {"k": "1"},
+    ),
     "a program on PATH": ('command = ["model", "{a}", "{b}"]', {"bin/model": AWK}),
     "a module of a script by its absolute path": (
         'command = ["{python}", "-BS", "HERE/far/run.py", "{a}", "{b}"]',
@@ -84,6 +88,23 @@ def test_an_edit_is_refused_by_the_name_of_what_changed(tmp_path, case):
     assert edited.name in refused.stderr.partition("has changed")[2].partition("--same-simulator")[0]
 
 
+def test_an_output_keeps_its_column(tmp_path):
+    write(tmp_path, 'command = ["sh", "-c", "echo p={a}, q={b}"]\ncolumns = { y = "p" }', {})
+    assert run(tmp_path, 1).returncode == 0
+    write(tmp_path, 'command = ["sh", "-c", "echo p={a}, q={b}"]\ncolumns = { y = "q" }', {})
+    assert "(see its columns)" in run(tmp_path, 2).stderr
+
+
+def test_a_program_that_is_rebuilt_during_a_wave_stops_it(tmp_path):
+    rebuilds = "\n[ $3 != 5 ] || [ -e $0.old ] || { cp $0 $0.old; echo '#!/bin/true' > $0; }; exit"
+    write(tmp_path, 'command = ["HERE/bin/model", "{a}", "{b}", "{run}"]', {"bin/model": AWK + rebuilds})
+    assert "bin/model changed while runs were being made" in run(tmp_path, 1).stderr
+    assert list(hm.load(tmp_path / "out").runs["status"]) == ["ok"] * 4 + ["failed"]
+    (tmp_path / "bin" / "model").write_text(AWK + rebuilds)
+    assert run(tmp_path, 1).returncode == 0
+    assert list(hm.load(tmp_path / "out").runs["status"]) == ["ok"] * 12
+
+
 def test_new_runs_that_contradict_the_old_are_named(tmp_path):
     write(tmp_path, 'function = "model.py:f"', {"study/model.py": READS_DATA, "study/data/k": "1"})
     assert "contradict" not in run(tmp_path, 2).stderr
@@ -118,6 +139,9 @@ def test_an_edit_after_a_failure_is_refused_once_a_run_has_succeeded(toy, twin):
 
 NOTEBOOK = """
 import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.stats import norm
+CURVE, LAW, LINE, rng = CubicSpline([0, 1], [1, 1]), norm(1), np.poly1d([1]), np.random.default_rng()
 K, OPTIONS, WEIGHTS, calls, unrelated = 1, {"k": 1, "names": {"p", "q", "r"}}, np.ones(2), [], 0
 def helper(b): return 1 * b
 class Model:
@@ -125,7 +149,8 @@ class Model:
     def gain(self): return self.k
 model = Model()
 def simulate(a, b):
-    calls.append(a)
+    calls.append(rng.random())
+    OPTIONS["a"] = a = float(a * CURVE(b) * LAW.mean() * LINE(b))
     return a + K * OPTIONS["k"] * WEIGHTS[0] * helper(b) * model.gain()
 """
 
@@ -134,7 +159,10 @@ def simulate(a, b):
     ("cell", "named"),
     [
         ("K = 2", "the value of K"),
-        ("OPTIONS['k'] = 2", "the value of OPTIONS"),
+        ("OPTIONS['k'] = 2", r"the value of OPTIONS\['k'\]"),
+        ("CURVE = CubicSpline([0, 1], [1, 2])", "the value of CURVE"),
+        ("LAW = norm(2)", "the value of LAW"),
+        ("LINE = np.poly1d([2])", "the value of LINE"),
         ("WEIGHTS[0] = 2", "the value of WEIGHTS"),
         ("def helper(b): return 2 * b", "the code of helper"),
         ("model.k = 2", "the value of Model.k"),

@@ -138,6 +138,8 @@ def test_a_mistake_in_a_command_is_named(make, message):
         'starting, y = 0\n{"y": 1.5, "dy": -2e-3}\n',
         "step 1: y=9, dy=9\nstep 2: y=1.5, dy=-2e-3\n",
         "y=1.5,dy=-2e-3",
+        "\x1b[32my\x1b[0m = 1.5\ndy = \x1b[1m-2e-3\x1b[0m",
+        "Step 1\n  y = 9\nFinal values\n  y = 1.5\n  dy = -2e-3",
         "initial y = 9\ny = 1.5\n[INFO] dy = -2e-3\nlog-y = 0.4\nx/y = 7\nerror in y = 0.01\n",
         " y =   1.5000 m\r\n dy:  -2.0D-03\r\n",
         "y = 1,5\ndy = -0,002",
@@ -166,6 +168,9 @@ def test_a_longer_label_is_an_output_of_its_own(tmp_path):
     [
         ("final flux = 3.2\nerror in flux = 0.01\n", "flux", "final flux = 3.2"),
         ("flux = 3.2\nerror: flux = 0.01\n", "flux", "error: flux = 0.01"),
+        ("flux = 3.2\n# flux = 9\n", "flux", "# flux = 9"),
+        ("y: 0.89\nuncertainty:\n  y: 0.01\n", "y", "y: 0.01"),
+        ('{\n "mean": {\n  "y": 3\n },\n "sd": {\n  "y": 0.1\n }\n}\ndone', "y", '"y": 0.1'),
         ("cases = 1,234\n", "cases", "cases = 1,234"),
         ("cases = 12\ncases = 1,234,567\n", "cases", "cases = 1,234,567"),
         ("cases 1,234\n", "cases", "cases 1,234"),
@@ -192,6 +197,14 @@ def test_an_old_output_file_among_the_copies_is_not_taken_for_the_runs(tmp_path)
     runs = runs_of(script("[ $1 = 2 ] || echo y=$1 > model/out", "{n}", files=["model"], output_file="model/out"))
     assert list(runs["status"]) == ["ok", "failed", "ok"]
     assert "wrote no out" in runs["failure"][1]
+
+
+def test_runs_do_not_share_a_file_that_they_write(tmp_path):
+    (tmp_path / "scratch").write_text("y = -1")
+    with pytest.raises(hm.HmstudyError, match="all runs share"):
+        runs_of(script("echo y=$1 > $2; cat $2", "{n}", "scratch"))
+    runs = runs_of(script("echo y=$1 > $2; cat $2", "{n}", "scratch", files=["scratch"]))
+    assert list(runs["y"]) == list(runs["n"])
 
 
 def test_what_could_not_be_read_is_read_again_without_running_again(tmp_path):
