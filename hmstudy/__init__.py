@@ -1,11 +1,11 @@
 """History matching of slow simulators. Names load on first use, so that the command line starts quickly."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 # The stub beside this file lists the public names once, for type checkers and for this module alike.
-_IMPORTS = [line.split() for line in Path(__file__).with_suffix(".pyi").read_text().splitlines()]
+with open(f"{__file__}i", encoding="utf-8") as _stub:  # noqa: PTH123  Importing pathlib would take longer.
+    _IMPORTS = [line.split() for line in _stub]
 _HOMES = {words[3]: words[1] for words in _IMPORTS if words[:1] == ["from"]}
 __all__ = sorted(_HOMES)
 

@@ -17,6 +17,7 @@ GIVEN = " (given)"
 RETRY = "awaits retry"
 """A column that marks failed runs of an unfinished wave which are to be made again. Users never see it."""
 LARGEST_EXACT = 2**53
+_NO_RUNS = pd.DataFrame({"run": pd.Series(dtype=int), "status": pd.Series(dtype="str")})
 
 
 def runs_table(
@@ -93,7 +94,7 @@ def gathered(tables: Iterable[pa.Table | pd.DataFrame]) -> pd.DataFrame:
 
 
 def no_runs() -> pd.DataFrame:
-    return pd.DataFrame({"run": pd.Series(dtype=int), "status": pd.Series(dtype="str")})
+    return _NO_RUNS.copy(deep=False)
 
 
 def were_simulated(runs: pd.DataFrame) -> Array:

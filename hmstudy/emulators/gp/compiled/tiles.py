@@ -20,7 +20,7 @@ STRIP_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64
 
 def pack(rows: Array) -> Array:
     """Return the rows in panels of `PANEL_ROWS`, indexed [panel, column, row], with the last padded with zeros."""
-    padded = np.pad(rows, ((0, -len(rows) % PANEL_ROWS), (0, 0)))
+    padded = np.concatenate([rows, np.zeros((-len(rows) % PANEL_ROWS, rows.shape[1]))])
     return np.ascontiguousarray(padded.reshape(len(padded) // PANEL_ROWS, PANEL_ROWS, rows.shape[1]).swapaxes(1, 2))
 
 
