@@ -61,7 +61,8 @@ def seconds_a_point(emulator: hm.Emulator, points: Array) -> dict[str, float]:
 
     A chunked peer's time is linear in the points, so it is given no more of them than take about a second.
     """
-    runs = emulator.training.points[: emulator.space.dimension].T, emulator.training.values
+    training = getattr(emulator, "lead", emulator).training
+    runs = training.points[: emulator.space.dimension].T, training.values
     peers = {"scikit-learn": scikit_learn(*runs, fit=False)}
     if find_spec("gpytorch"):
         peers["GPyTorch"] = gpytorch(*runs)

@@ -4,6 +4,7 @@ from hmstudy.analysis.comparison import compare as compare
 from hmstudy.analysis.comparison import summarise as summarise
 from hmstudy.analysis.composition import composition as composition
 from hmstudy.analysis.line import along_line as along_line
+from hmstudy.analysis.pseudo_truths import truth_kept as truth_kept
 from hmstudy.analysis.ranges import nroy_ranges as nroy_ranges
 from hmstudy.analysis.redraws import design_sensitivity as design_sensitivity
 from hmstudy.analysis.redraws import redrawn_waves as redrawn_waves
@@ -28,6 +29,7 @@ from hmstudy.examples.builtin import builtin_problem as builtin_problem
 from hmstudy.files.reading import read_table as read_table
 from hmstudy.nroy.region import NROY as NROY
 from hmstudy.problem import Input as Input
+from hmstudy.problem import Output as Output
 from hmstudy.problem import Problem as Problem
 from hmstudy.problem import Target as Target
 from hmstudy.report.figures import plot_comparison as plot_comparison

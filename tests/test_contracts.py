@@ -12,6 +12,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import hmstudy as hm
+from hmstudy.emulators.adaptive.average import emulator_from_state
 from hmstudy.emulators.protocol import as_emulator
 from hmstudy.seeds import Seed
 
@@ -95,7 +96,7 @@ def test_every_emulator(kind):
     assert len(emulator.realisations(5, Seed(0))(cube[:7])) == 7
     np.testing.assert_allclose(pickle.loads(pickle.dumps(emulator)).predict(fresh), [mean, variance], rtol=1e-9)
     if state := emulator.state():
-        np.testing.assert_allclose(type(emulator).from_state(*state).predict(fresh)[0], mean, rtol=1e-9)
+        np.testing.assert_allclose(emulator_from_state(*state).predict(fresh)[0], mean, rtol=1e-9)
 
     nroy = hm.NROY(hm.Problem(INPUTS, TARGET), {"y": fitted})
     np.testing.assert_array_equal(nroy.contains(fresh), abs(mean - 1.2) < 3 * np.sqrt(variance + 0.03**2))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def sobol_tables(
     scrambles = np.column_stack([_indices(mean, *design) for design in designs])
     # Realisations are costly, and only their differences from the mean are wanted, which need few points.
     drawn = _indices(with_draws, *(part[: max(len(part) // 4, 16)] for part in designs[0]))
-    table = _with_limits(scrambles, drawn - drawn[:, :1])
+    table = _with_limits(scrambles, drawn - drawn[:, :1]).clip(0, 1)
     first, total, second = np.split(table, [space.dimension, 2 * space.dimension])
     singles = pd.DataFrame(np.hstack([first, total]), space.names, [*_limit_names("first"), *_limit_names("total")])
     names = np.array(space.names)[np.array(np.triu_indices(space.dimension, 1))]
@@ -122,12 +123,12 @@ def _first_and_total(f_a: Array, f_b: Array, f_ab: Array) -> Array:
 
 
 def _with_limits(scrambles: Array, deviations: Array) -> Array:
-    """Return columns of each index's value, low and high. The two independent sources of error add in squares."""
+    """Return columns of each quantity's value, low and high. The two independent sources of error add in squares."""
     value = scrambles.mean(axis=1)
     integration = stdtrit(SCRAMBLES - 1, 1 - TAIL) * scrambles.std(axis=1, ddof=1) / math.sqrt(SCRAMBLES)
     below, above = np.quantile(deviations, [TAIL, 1 - TAIL], axis=1)
     low, high = value - np.hypot(np.minimum(below, 0), integration), value + np.hypot(np.maximum(above, 0), integration)
-    return np.column_stack([value, low, high]).clip(0, 1)
+    return np.column_stack([value, low, high])
 
 
 @one_thread
@@ -140,18 +141,30 @@ def main_effects(
     points: int = 256,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Return the output's `mean` over the other inputs at each `value` of each `input`, with 95% `low` and `high`."""
+    """Return the output's `mean` over the other inputs at each `value` of each `input`, with 95% `low` and `high`.
+
+    The intervals hold the emulator's uncertainty and the error of integration, which `points` reduces.
+    """
     require_count("points", points)
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
     space = subject.space
-    _, surfaces = _surfaces(subject, output, stream)
-    (others,) = _sobol_points(space, 1, round(math.log2(points)), stream)
+    emulator, (mean, with_draws) = subject.broad[pick(list(subject.broad), output)], _surfaces(subject, output, stream)
+    power = round(math.log2(points))
+    others = [_sobol_points(space, 1, power, stream.child("scramble", number))[0] for number in range(SCRAMBLES)]
     tables = []
     for name in pick_each(space.names, names, "input"):
         values = np.unique(space.free[name].from_cube(np.linspace(-1, 1, 17)))
-        grid = np.repeat(space.free[name].to_cube(values.astype(float)), len(others))
-        cube = _with_axis(np.tile(others, (len(values), 1)), space.names.index(name), grid)
-        curves = surfaces(cube).reshape(len(values), len(others), -1).mean(axis=1)
-        low, high = np.quantile(curves, [TAIL, 1 - TAIL], axis=1)
-        tables.append(pd.DataFrame({"input": name, "value": values, "mean": curves[:, 0], "low": low, "high": high}))
+        curves = partial(_curves, space.names.index(name), space.free[name].to_cube(values.astype(float)))
+        scrambles = np.column_stack([curves(mean, each) for each in others])
+        drawn = curves(with_draws, others[0][: max(len(others[0]) // 2, 1)])
+        table = _with_limits(scrambles, drawn - drawn[:, :1]).clip(*emulator.limits.bounds)
+        tables.append(
+            pd.DataFrame({"input": name, "value": values} | dict(zip(("mean", "low", "high"), table.T, strict=True)))
+        )
     return pd.concat(tables, ignore_index=True)
+
+
+def _curves(axis: int, grid: Array, surfaces: Surfaces, others: Array) -> Array:
+    """Return each surface's mean over the points `others`, with `axis` set to each value of `grid` in turn."""
+    cube = _with_axis(np.tile(others, (len(grid), 1)), axis, np.repeat(grid, len(others)))
+    return surfaces(cube).reshape(len(grid), len(others), -1).mean(axis=1)

@@ -1,14 +1,15 @@
 """Fitting one emulator by itself, outside a match."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
 from hmstudy.emulators.fitting import FitRequest, require_usable
-from hmstudy.emulators.outliers import without_outliers
+from hmstudy.emulators.odd_values import notes_on_values
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError, warn
-from hmstudy.problem import MAX_RUNS, Input, Space, Target, require_count
+from hmstudy.problem import MAX_RUNS, Input, Output, Space, Target, require_count
 from hmstudy.seeds import Seed
 from hmstudy.strategies import roles
 from hmstudy.strategies.names import FITS
@@ -26,11 +27,12 @@ def fit_emulator(
     degree: int = 2,
     lengths: str = "search",
     target: Target | None = None,
+    declared: Output | None = None,
 ) -> Emulator:
     """Emulate one output from all runs that have a finite value of it.
 
     `degree` and `lengths` ("search" or "likelihood") apply to the paper's kinds, "regression" and "gp".
-    A `target` tells "adaptive" which outputs it should be most accurate near.
+    A `target` tells "adaptive" which outputs it should be most accurate near, and `declared` what else is known.
     """
     if kind not in FITS:
         raise InputError(f"unknown kind {kind!r}; use one of {', '.join(FITS)}")
@@ -42,8 +44,8 @@ def fit_emulator(
     request = FitRequest.of(
         Space(inputs), runs, output, seed=Seed.of(seed), degree=degree, lengths=lengths, target=target
     )
-    request, notes = without_outliers(request)
+    request = replace(request, known=declared or Output())
     require_usable(request)
     emulator = FITS[kind](request)
-    warn([*notes, *emulator.notes])
+    warn([*notes_on_values(request), *emulator.notes])
     return emulator

@@ -133,7 +133,7 @@ class HistoryMatch:
 
     @property
     def status(self) -> str:
-        """One of `not started`, `shrinking`, `converged`, `emulator-limited` and `empty`."""
+        """One of `not started`, `shrinking`, `converged`, `emulator-limited`, `searching` and `empty`."""
         return self.history.waves[-1].status if self.history.waves else "not started"
 
     @property

@@ -68,14 +68,15 @@ def sobol_points(count: int, dimension: int, rng: np.random.Generator) -> Array:
     return 2 * qmc.Sobol(dimension, rng=rng).random_base2((count - 1).bit_length())[:count] - 1
 
 
-def farthest_first(candidates: Array, count: int) -> Array:
-    """Return the indices of up to `count` candidates, each as far as can be from those before it."""
-    chosen, nearest = [0], np.full(len(candidates), np.inf)
+def farthest_first(candidates: Array, count: int, taken: Array | None = None) -> Array:
+    """Return the indices of up to `count` candidates, each as far as can be from those before it and those `taken`."""
+    nearest = np.full(len(candidates), np.inf) if taken is None else vq(candidates, taken)[1] ** 2
+    chosen = [int(np.argmax(nearest))] if len(candidates) else []
     while len(chosen) < min(count, len(candidates)):
         np.minimum(nearest, ((candidates - candidates[chosen[-1]]) ** 2).sum(axis=1), out=nearest)
         nearest[chosen[-1]] = -1
         chosen.append(int(np.argmax(nearest)))
-    return np.array(chosen[: len(candidates)], int)
+    return np.array(chosen[:count], int)
 
 
 def cluster_centres(candidates: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:

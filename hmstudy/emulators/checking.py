@@ -7,7 +7,7 @@ import pandas as pd
 
 from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Check, Diagnostics, out_of_sample
 from hmstudy.emulators.fitting import Fit, FitRequest, UnusableOutputError, require_usable
-from hmstudy.emulators.outliers import without_outliers
+from hmstudy.emulators.odd_values import notes_on_values
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.problem import Array, Prediction, Scale
 from hmstudy.workers import one_thread
@@ -32,7 +32,7 @@ def fit_and_check(fit: Fit, cumulative: bool, request: FitRequest) -> Fitted:
 
     A `cumulative` emulator learns from the validation runs too, so they check the emulator before it instead.
     """
-    request, notes = without_outliers(request)
+    notes = notes_on_values(request)
     try:
         require_usable(request)
     except UnusableOutputError as error:

@@ -43,7 +43,7 @@ class Check:
     @classmethod
     def of(cls, latent: Array, prediction: Prediction, *joint: float) -> "Check":
         """Compare runs, given on the prediction's scale, with the prediction."""
-        scale, mean, variance = prediction
+        scale, mean, variance, _ = prediction
         # The floor is rounding error, which is all that an exact fit has.
         error = (latent - mean) / np.sqrt(variance + (1e-13 * latent) ** 2 + 1e-300)
         # On a log scale, the chord's slope makes a bar in the user's units hold the run just when the true bar does.

@@ -9,13 +9,13 @@ import pandas as pd
 
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
-from hmstudy.problem import Array, Space, Target, numeric_columns
+from hmstudy.problem import Array, Output, Space, Target, numeric_columns
 from hmstudy.seeds import Seed
 
 FEWEST_POINTS = 4
 MAX_POINTS = 12_000
-# Variances and their squares must not overflow.
-LARGEST_VALUE = 1e75
+# Variances and their squares must not overflow or vanish.
+LARGEST_VALUE, SMALLEST_VALUE = 1e75, 1e-130
 
 
 class UnusableOutputError(InputError):
@@ -39,8 +39,8 @@ class FitRequest:
     """The emulator that the same strategy fitted at the wave before."""
     validation: tuple[Array, Array] | None = None
     """The points and outputs of the runs that check an emulator which was not fitted to them."""
-    parts: Any = None
-    """The separate parts of NROY space, as `Cells`, if it has several."""
+    known: Output = field(default_factory=Output)
+    """What the user has declared of the output."""
     table: pd.DataFrame | None = None
     """The runs in the user's units, with all their columns, for a fit that needs them in that form."""
     rows: Array = field(default_factory=lambda: np.empty(0, int))
@@ -70,7 +70,16 @@ def require_usable(request: FitRequest) -> None:
             f"{request.output} has values at {points} point(s); an emulator needs {FEWEST_POINTS}."
         )
     if (largest := np.abs(request.outputs).max()) > LARGEST_VALUE:
-        raise UnusableOutputError(f"{request.output} reaches {largest:.3g}, past the limit of {LARGEST_VALUE:g}.")
+        raise UnusableOutputError(
+            f"{request.output} reaches {largest:.10g}, past the limit of {LARGEST_VALUE:g}. "
+            "If that value means that there is no output, list it in the problem's `missing`."
+        )
+    if 0 < largest < SMALLEST_VALUE:
+        raise UnusableOutputError(f"{request.output} is at most {largest:.3g}, below the limit of {SMALLEST_VALUE:g}.")
+    if request.known.scale == "log" and not (request.outputs > 0).all():
+        raise UnusableOutputError(
+            f"{request.output} is declared to have a log scale, but falls to {request.outputs.min():.4g}."
+        )
 
 
 def require_few_points(points: int) -> None:

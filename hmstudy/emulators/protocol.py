@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem import Array, Prediction, Scale, Space, numeric_columns
+from hmstudy.problem import Array, Limits, Prediction, Scale, Space, numeric_columns
 from hmstudy.seeds import Seed
 from hmstudy.workers import blocks, one_thread
 
@@ -43,6 +43,7 @@ class Emulator(ABC):
     kind: str
     scale: Scale
     notes: tuple[str, ...] = ()
+    limits: Limits = Limits()
 
     @abstractmethod
     def latent(self, cube: Array) -> Array:
@@ -60,13 +61,17 @@ class Emulator(ABC):
     def noise(self, points: pd.DataFrame) -> Array:
         """Return the part of the variance at each row of `points` that more runs would not remove."""
         mean, own, noise = self.latent(self.space.to_cube(points))
-        return self.scale.moments(mean, own + noise)[1] * noise / np.maximum(own + noise, 1e-300)
+        return (
+            Prediction(self.scale, mean, own + noise, self.limits).moments()[1]
+            * noise
+            / np.maximum(own + noise, 1e-300)
+        )
 
     @one_thread
     def prediction(self, cube: Array) -> Prediction:
         """Return the distribution of a run at each point."""
         mean, own, noise = self.latent(cube)
-        return Prediction(self.scale, mean, own + noise)
+        return Prediction(self.scale, mean, own + noise, self.limits)
 
     def mean(self, cube: Array) -> Array:
         """Return the central prediction in the user's units, which on a log scale is the median."""
@@ -110,6 +115,18 @@ class Emulator(ABC):
     def left_out(self) -> tuple[Array, Prediction] | None:
         """Return each run's output on the emulator's scale, and its prediction from the others, if that is cheap."""
         return None
+
+    def single_runs(self) -> tuple[Array, Array, float] | None:
+        """Return the runs that settle the verdict at their own inputs, if nothing shows them to be noisy.
+
+        The result holds their points, their outputs, and the largest noise variance that they might have.
+        """
+        return None
+
+    @property
+    def unseen_share(self) -> float:
+        """The share of the input space that is so far from all runs that nothing is claimed there."""
+        return 0.0
 
     def relevance(self) -> Array:
         """Return how fast what is left to learn varies along each input, from 0 to 1."""

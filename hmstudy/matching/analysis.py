@@ -9,8 +9,9 @@ import pandas as pd
 from hmstudy.emulators.checking import Fitted, fit_and_check
 from hmstudy.emulators.fitting import Fit, FitRequest, usable_runs
 from hmstudy.errors import HmstudyError
-from hmstudy.matching.history import Ensemble, History, Status, Wave
-from hmstudy.matching.stopping import explain
+from hmstudy.matching.findings import Findings
+from hmstudy.matching.history import Ensemble, History, Wave
+from hmstudy.matching.stopping import Verdict, explain
 from hmstudy.nroy.domains import Box, Survey
 from hmstudy.nroy.parts import label_parts
 from hmstudy.nroy.region import NROY
@@ -34,7 +35,7 @@ def analyse_wave(
     evidence, targets = strategy.evidence(history, ensemble.runs), problem.targets_at(number)
     results = _fit_all(history, evidence, fit or strategy.fit(number), draw, workers)
     emulators = {each.emulator.output: each.emulator for each in results if each.emulator}
-    notes = _notes_on_failures(ensemble.runs) + [note for each in results for note in each.notes]
+    notes = _notes_on_failures(ensemble.runs) + list(dict.fromkeys(note for each in results for note in each.notes))
     judged = sum(output in emulators for output in targets)
     if targets and not judged and not history.emulators:
         raise TooFewRunsError(
@@ -48,22 +49,25 @@ def analyse_wave(
     # One stream for all waves, which takes much of the sampling noise out of a change in size.
     survey = nroy.survey(history.settings.survivors, history.seed.child("survey"), workers)
     light = NROY.of_cuts(Box(problem.space), nroy.screen.cuts, history.seed)
-    ((scores, parts, status, message),) = workers.map(partial(_describe, history.for_sending(), light), [survey])
+    validation = pd.concat(
+        [each.validation for each in results if each.emulator] or [pd.DataFrame()], ignore_index=True
+    )
+    # The paper's emulators learn from one wave, but what the runs show holds across all.
+    runs = pd.concat([*(wave.runs for wave in history.waves), ensemble.runs], ignore_index=True)
+    findings = {name: Findings.of(problem, emulator, runs, validation) for name, emulator in nroy.emulators.items()}
+    ((scores, parts, verdict),) = workers.map(partial(_describe, history.for_sending(), light, findings), [survey])
     if parts.any():
         shares = pd.Series(parts).value_counts(normalize=True).map("{:.0%}".format)
         notes.append(f"NROY space falls into {len(shares)} separate parts, holding {', '.join(shares)} of it.")
     return Wave(
         **vars(judgement),
         kind=strategy.kind(number),
-        runs=ensemble.runs.assign(held_back=evidence.held_back).reset_index(drop=True),
+        runs=ensemble.runs.copy().assign(held_back=evidence.held_back).reset_index(drop=True),
         volume=survey.volume,
         sample=survey.points.assign(implausibility=scores),
-        validation=pd.concat(
-            [each.validation for each in results if each.emulator] or [pd.DataFrame()], ignore_index=True
-        ),
+        validation=validation,
         diagnostics=pd.DataFrame([asdict(each.diagnostics) for each in results if each.diagnostics]),
-        status=status,
-        message=message,
+        **verdict._asdict(),
         parts=int(parts.max(initial=-1)) + 1,
         notes=(*ensemble.notes, *notes),
         ensemble_notes=ensemble.notes,
@@ -73,7 +77,6 @@ def analyse_wave(
 
 def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers: Workers) -> list[Fitted]:
     problem, settings, previous = history.problem, history.settings, history.emulators
-    parts = settings.strategy.parts(history)
 
     def request(output: str) -> FitRequest:
         cube, outputs, _ = usable_runs(problem.space, evidence.validation, output)
@@ -87,7 +90,7 @@ def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers:
             target=problem.targets.get(output),
             previous=previous.get(output),
             validation=(cube, outputs) if len(outputs) else None,
-            parts=parts,
+            known=problem.known_of(output),
             table=evidence.training if settings.strategy.fits_from_table else None,
         )
 
@@ -96,9 +99,11 @@ def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers:
 
 
 @one_thread
-def _describe(history: History, nroy: NROY, survey: Survey) -> tuple[Array, Array, Status, str]:
+def _describe(
+    history: History, nroy: NROY, findings: dict[str, Findings], survey: Survey
+) -> tuple[Array, Array, Verdict]:
     cube = survey.cube if survey.volume.value else survey.cube[:0]
-    return nroy.score(cube), label_parts(nroy.screen, cube), *explain(history, nroy, survey)
+    return nroy.score(cube), label_parts(nroy.screen, cube), explain(history, nroy, survey, findings)
 
 
 def _notes_on_failures(runs: pd.DataFrame) -> list[str]:

@@ -17,7 +17,7 @@ from hmstudy.simulators.running import domain_of
 from hmstudy.simulators.runs import no_runs, unmarked
 from hmstudy.strategies.protocol import Judgement, Settings
 
-Status = Literal["shrinking", "converged", "emulator-limited", "empty"]
+Status = Literal["shrinking", "converged", "emulator-limited", "searching", "empty"]
 MAKING_STEPS = ("design", "simulate")
 
 
@@ -45,6 +45,8 @@ class Wave(Judgement):
     status: Status
     message: str
     """Why NROY space is as it is, in plain sentences."""
+    wants_repeats: bool = False
+    """Whether the status turns on noise that only repeated runs could show."""
     parts: int = 1
     notes: tuple[str, ...] = ()
     ensemble_notes: tuple[str, ...] = ()

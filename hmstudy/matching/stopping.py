@@ -1,46 +1,54 @@
 """Why NROY space is the size that it is, and whether another wave would shrink it."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 
-from hmstudy.emulators.protocol import Emulator
+from hmstudy.matching.findings import Findings
 from hmstudy.matching.history import History, Status
 from hmstudy.nroy.domains import Survey
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Array, Target
 
 # Converged: exact emulators would keep at least this share. Stalled: the last wave kept at least this share.
-CONVERGED, STALLED = 0.75, 0.85
-STEADY_NOISE = 0.75
-MOST_POINTS = 1000
+CONVERGED, STALLED = 0.8, 0.85
+# The share of an output's variance that a very good emulator leaves unexplained.
+GREAT_SKILL = 0.01
+# A space is empty at once if a very good emulator misses by this many cut-offs.
+CLEAR_MISS = 3.0
+MOST_POINTS, NAMES_SHOWN = 1000, 12
 
 
-def _noise_is_established(history: History, emulator: Emulator) -> bool:
-    """Return whether an emulator's nugget, which also holds whatever it failed to fit, is the simulator's noise.
+class Verdict(NamedTuple):
+    status: Status
+    message: str
+    wants_repeats: bool = False
 
-    It counts as that when replicates have measured it, or when it has not moved with more runs.
+
+def _share_an_exact_emulator_keeps(history: History, nroy: NROY, cube: Array, noises: Mapping[str, float]) -> float:
+    """Draw what the simulator might really give at points of NROY space, and judge that by the error budget alone.
+
+    An emulator's nugget holds whatever it failed to fit, so it counts as noise only up to the variance in `noises`.
     """
-    if emulator.noise_is_measured:
-        return True
-    before = (
-        history.waves[-1].diagnostics.to_dict("records")
-        if history.waves and history.settings.strategy.cumulative
-        else []
-    )
-    now = emulator.summary().noise_sd
-    sds = [row["noise_sd"] for row in before if row["output"] == emulator.output]
-    return any(STEADY_NOISE * sd < now < sd / STEADY_NOISE for sd in sds)
-
-
-def _share_an_exact_emulator_keeps(history: History, nroy: NROY, cube: Array) -> float:
-    """Draw what the simulator might really give at points of NROY space, and judge that by the error budget alone."""
     rng, scores = history.seed.child("stopping").rng(), []
     for output, emulator in nroy.emulators.items():
-        mean, own, noise = emulator.latent(cube)
-        if not _noise_is_established(history, emulator):
-            own, noise = own + noise, np.zeros_like(noise)
-        outputs = emulator.scale.back(rng.normal(mean, np.sqrt(own)))
+        mean, own, nugget = emulator.latent(cube)
+        noise = nugget if emulator.noise_is_measured else np.minimum(nugget, noises[output])
+        outputs = emulator.scale.back(rng.normal(mean, np.sqrt(own + nugget - noise)))
         scores.append(nroy.targets[output].implausibility(outputs, noise * emulator.scale.slope(outputs) ** 2))
     return float(np.mean(nroy.rule.combine(np.array(scores)) < nroy.rule.cutoff))
+
+
+def _listed(phrases: list[str]) -> str:
+    return ", ".join(phrases[:NAMES_SHOWN]) + f" and {len(phrases) - NAMES_SHOWN} more" * (len(phrases) > NAMES_SHOWN)
+
+
+def _place(nroy: NROY, point: Array) -> str:
+    """Describe a point of the cube by the inputs that are farthest from the middle of their ranges."""
+    values = nroy.space.from_cube(point[None]).iloc[0]
+    names = [nroy.space.names[axis] for axis in np.sort(np.argsort(-np.abs(point))[:8])]
+    return ", ".join(f"{name} = {values[name]:.4g}" for name in names) + ", ..." * (len(point) > len(names))
 
 
 def _describe(target: Target) -> str:
@@ -51,10 +59,9 @@ def _why_empty(nroy: NROY, best: Array) -> str:
     scores = {output: float(values[0]) for output, values in nroy.screen.score_by_target(best).items()}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     culprits = [output for output in ranked if scores[output] >= nroy.rule.cutoff] or ranked[:1]
-    place = nroy.space.from_cube(best).iloc[0]
-    where = ", ".join(f"{name} = {value:.4g}" for name, value in place.head(8).items()) + ", ..." * (len(place) > 8)
     sentences = [
-        f"NROY space is empty. The nearest point found ({where}) has implausibility {nroy.score(best)[0]:.3g}."
+        f"NROY space is empty. The nearest point found ({_place(nroy, best[0])}) has implausibility "
+        f"{nroy.score(best)[0]:.3g}."
     ]
     for output in culprits[:5]:
         target = nroy.targets[output]
@@ -70,19 +77,86 @@ def _why_empty(nroy: NROY, best: Array) -> str:
     return " ".join(sentences)
 
 
-def explain(history: History, nroy: NROY, survey: Survey) -> tuple[Status, str]:
+def _not_seen(findings: Mapping[str, Findings]) -> str:
+    """Name the targets that no run reaches, in sentences that each end with a space."""
+    constant = [f"{name} (always {each.least:.4g})" for name, each in findings.items() if not each.varied]
+    short = [
+        f"{name} ({_describe(each.target)}; runs give {each.least:.4g} to {each.most:.4g})"
+        for name, each in findings.items()
+        if each.varied and not each.reached
+    ]
+    return f"The output has never varied: {_listed(constant)}. " * bool(constant) + (
+        f"No run reaches the target for {_listed(short)}. " * bool(short)
+    )
+
+
+def _is_surely_empty(history: History, nroy: NROY, best: Array, findings: Mapping[str, Findings]) -> bool:
+    """Return whether the runs support an empty space: plainly, or after a wave that went to look."""
+    scores = {output: values[0] / nroy.rule.cutoff for output, values in nroy.screen.score_by_target(best).items()}
+    plain = [findings[name].unexplained < GREAT_SKILL and score > CLEAR_MISS for name, score in scores.items()]
+    if sum(plain) >= nroy.rule.nth:
+        return True
+    looked = bool(history.waves) and not history.waves[-1].volume.value
+    return looked and sum(findings[name].confirmed and score >= 1 for name, score in scores.items()) >= nroy.rule.nth
+
+
+def _when_empty(history: History, nroy: NROY, best: Array, findings: Mapping[str, Findings]) -> Verdict:
+    if not history.settings.strategy.cumulative or _is_surely_empty(history, nroy, best, findings):
+        return Verdict("empty", f"{_why_empty(nroy, best)} {_not_seen(findings)}".strip())
+    return Verdict(
+        "searching",
+        f"No input has been found that fits, but the runs do not show that there is none. {_not_seen(findings)}"
+        f"The next runs should go where the emulators come nearest, around {_place(nroy, best[0])}. "
+        "The next design does.",
+    )
+
+
+def explain(history: History, nroy: NROY, survey: Survey, findings: Mapping[str, Findings]) -> Verdict:
     """Return a wave's status and its reason. `history` is the match before the wave, and `nroy` the space after it."""
     if not survey.volume.value:
-        return "empty", _why_empty(nroy, survey.cube)
+        return _when_empty(history, nroy, survey.cube, findings)
     if not nroy.targets:
-        return "shrinking", "No target applies yet, so nothing is ruled out."
-    kept = _share_an_exact_emulator_keeps(history, nroy, survey.cube[:MOST_POINTS])
+        return Verdict("shrinking", "No target applies yet, so nothing is ruled out.")
+    not_seen, cube = _not_seen(findings), survey.cube[:MOST_POINTS]
+    if any(not (each.varied or each.reached) for each in findings.values()):
+        return Verdict("searching", f"{not_seen}The next design goes far from all runs so far, to look for a change.")
+    if any(emulator.unseen_share for emulator in nroy.emulators.values()):
+        return Verdict("shrinking", f"{not_seen}The runs leave much of the space unseen. The next design goes there.")
+
+    shown = {name: each.most_noise or 0.0 for name, each in findings.items()}
+    kept = _share_an_exact_emulator_keeps(history, nroy, cube, shown)
     exact = f"exact emulators would keep about {kept:.0%} of it"
     if kept >= CONVERGED and len(nroy.targets) == len(history.problem.targets):
-        return "converged", f"Converged: the error budget (observation, discrepancy, noise) sets the size, as {exact}."
-    if history.waves and survey.volume.value >= STALLED * history.waves[-1].volume.value and kept < CONVERGED:
-        return "emulator-limited", (
-            f"Shrinking has stopped early: the emulators set the size, not the error budget, as {exact}. "
-            + history.settings.strategy.advice
+        if all(each.confirmed and each.reached for each in findings.values()):
+            budget = "the error budget (observation, discrepancy, noise) sets the size"
+            return Verdict("converged", f"Converged: {budget}, as {exact}. {not_seen}".strip())
+        return Verdict(
+            "shrinking",
+            f"{not_seen}The emulators say that {exact}, but runs that they had not seen have yet to bear them out. "
+            "Another wave would test that.",
         )
-    return "shrinking", f"NROY space may shrink further: {exact}. Another wave should help."
+
+    # Identical repeats settle that there is no noise. Others leave it open until there are enough of them.
+    if_noisy = {name: np.inf if each.most_noise is None or each.most_noise else 0.0 for name, each in findings.items()}
+    noise_decides = kept < CONVERGED <= _share_an_exact_emulator_keeps(history, nroy, cube, if_noisy)
+    if_noise = (
+        " The scatter may be the simulator's own noise; only repeated runs, or a declared noise_sd, can show that."
+    )
+    if_noise *= noise_decides
+    if all(each.unskilled for each in findings.values()):
+        return Verdict(
+            "emulator-limited",
+            f"{not_seen}The emulators have no skill: they predict left-out runs little better than the mean does. "
+            "Check that each row's outputs belong to its inputs. If they do, the outputs are too rough or too noisy "
+            f"for so few runs.{if_noise}",
+            noise_decides,
+        )
+    stalled = bool(history.waves) and survey.volume.value >= STALLED * history.waves[-1].volume.value > 0
+    if stalled and kept < CONVERGED and not noise_decides:
+        limit = f"Shrinking has stopped early: the emulators set the size, not the error budget, as {exact}."
+        return Verdict("emulator-limited", f"{not_seen}{limit} {history.settings.strategy.advice}")
+    where = f"The next runs should go into what is left, around {_place(nroy, np.median(cube, axis=0))}. " * bool(
+        not_seen
+    )
+    message = f"{not_seen}{where}NROY space may shrink further: {exact}. Another wave should help.{if_noise}"
+    return Verdict("shrinking", message, noise_decides)

@@ -24,7 +24,7 @@ class Cut:
 
     @classmethod
     def plain(cls, targets: Mapping[str, Target], emulators: Mapping[str, Emulator], rule: Rule) -> "Cut":
-        """Return a cut that judges each target that has an emulator by the mean and variance from its `predict`."""
+        """Return a cut that judges each target that has an emulator by that emulator alone."""
         return cls({name: Judge(targets[name], emulators[name]) for name in targets if name in emulators}, rule)
 
     def scores(self, cube: Array) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hmstudy.nroy.rejection import SHARD, count_survivors, reject
 from hmstudy.nroy.screen import Screen
-from hmstudy.nroy.subset import subset_simulation
+from hmstudy.nroy.subset import subset_simulation, towards_least_implausible
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Array, Space
 from hmstudy.seeds import Seed
@@ -50,6 +50,10 @@ class Domain(ABC):
         """Draw up to `count` uniform points that a screen keeps, and that can still be run after `runs`."""
 
     @abstractmethod
+    def least_implausible(self, screen: Screen, count: int, seed: Seed, runs: pd.DataFrame) -> pd.DataFrame:
+        """Return up to `count` points that can still be run after `runs`, where a screen comes nearest to keeping."""
+
+    @abstractmethod
     def nearest(self, cube: Array) -> pd.DataFrame:
         """Return points of the domain that stand in for these points of the cube."""
 
@@ -74,6 +78,9 @@ class Box(Domain):
 
     def candidates(self, screen: Screen, count: int, seed: Seed, workers: Workers, runs: pd.DataFrame) -> pd.DataFrame:
         return self.survey(screen, count, seed, workers).points
+
+    def least_implausible(self, screen: Screen, count: int, seed: Seed, runs: pd.DataFrame) -> pd.DataFrame:
+        return self.space.from_cube(towards_least_implausible(screen, count, seed))
 
     def nearest(self, cube: Array) -> pd.DataFrame:
         return self.space.from_cube(cube)
@@ -104,6 +111,10 @@ class Rows(Domain):
 
     def candidates(self, screen: Screen, count: int, seed: Seed, workers: Workers, runs: pd.DataFrame) -> pd.DataFrame:
         rows = self.survey(screen, len(self._rows), seed, workers).points
+        return rows[~at_points_of(rows, runs, self.space)].drop_duplicates().head(count)
+
+    def least_implausible(self, screen: Screen, count: int, seed: Seed, runs: pd.DataFrame) -> pd.DataFrame:
+        rows = self._rows.iloc[np.argsort(screen.score(self._cube), kind="stable")]
         return rows[~at_points_of(rows, runs, self.space)].drop_duplicates().head(count)
 
     def nearest(self, cube: Array) -> pd.DataFrame:

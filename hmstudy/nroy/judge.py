@@ -3,13 +3,15 @@
 An array called `cube` has a row for each point. Those called `points` and `bracket` have a column for each.
 """
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hmstudy.emulators.gp.bounds import UNKNOWN, Bound, Ladder, tighter
 from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.rule import THREE_SIGMA
 from hmstudy.problem import Array, Target
 
 # A bound settles a verdict only with this much to spare; nearer the cut-off, the plain formula decides.
@@ -17,17 +19,18 @@ MARGIN = 1e-6
 FEW_POINTS, PILOT_POINTS = 200, 128
 # For a point, in the bounds' unit: to judge a bracket and drop what it settles.
 SETTLING_COST = 500
+# An implausibility above any default cut-off.
+CLEAR = 5.0
 
 
 class Judge:
     """A test of points against one target, by one emulator. The emulator's bounds settle most verdicts early.
 
-    With `own_scale`, a log-scale emulator is judged on that scale; otherwise by the moments that `predict` gives.
+    A log-scale emulator is judged on that scale, and not by the moments that `predict` gives.
     """
 
-    def __init__(self, target: Target, emulator: Emulator, own_scale: bool = False) -> None:
+    def __init__(self, target: Target, emulator: Emulator) -> None:
         self.target, self.emulator = target, emulator
-        self.by_moments = not (own_scale or emulator.scale.linear)
         self._plans: dict[Emulator, tuple[float, int, list[Bound]]] = {}
         self.latent_ends = target.ends_on(emulator.scale)
 
@@ -37,12 +40,41 @@ class Judge:
 
     def of_latent(self, mean: Array, variance: Array | float) -> Array:
         """Return the implausibility of a mean and a variance that are on the emulator's own scale."""
-        scale = self.emulator.scale
-        if self.by_moments:
-            return self.target.implausibility(*scale.moments(mean, variance))
-        return self.target.implausibility_on(scale, mean, variance)
+        return self.target.implausibility_on(self.emulator.scale, mean, variance)
 
     def score(self, cube: Array) -> Array:
+        scores = self._emulated_score(cube)
+        rows, own = self._at_runs(cube)
+        scores[rows] = own
+        return scores
+
+    def passes(self, cube: Array, cutoff: float) -> Array:
+        verdicts = self._emulated_passes(cube, cutoff)
+        rows, own = self._at_runs(cube)
+        verdicts[rows] = own < cutoff
+        return verdicts
+
+    @cached_property
+    def _overruling_runs(self) -> tuple[Array, Array]:
+        """The points at which a run's own output gives another verdict than the emulator, and their scores."""
+        if (runs := self.emulator.single_runs()) is None:
+            return np.empty((0, 1)), np.empty(0)
+        cube, outputs, noise = runs
+        emulated, exact = self._emulated_score(cube), self.target.implausibility(outputs, 0.0)
+        if_noisy = self.of_latent(self.emulator.scale.forward(outputs), noise)
+        matches, misses = (exact < THREE_SIGMA) & (emulated >= THREE_SIGMA), (if_noisy > CLEAR) & (emulated < CLEAR)
+        return cube[matches | misses], np.where(matches, exact, if_noisy)[matches | misses]
+
+    def _at_runs(self, cube: Array) -> tuple[Array, Array]:
+        """Return the rows that are points of `_overruling_runs`, and the scores there."""
+        points, scores = self._overruling_runs
+        rows = np.flatnonzero(np.isin(cube[:, 0], points[:, 0])) if len(points) else np.empty(0, int)
+        if not len(rows):
+            return rows, scores[:0]
+        distances, nearest = KDTree(points).query(cube[rows], distance_upper_bound=1e-12)
+        return rows[distances < 1], scores[nearest[distances < 1]]
+
+    def _emulated_score(self, cube: Array) -> Array:
         return self._plain(cube)
 
     def _plain(self, cube: Array) -> Array:
@@ -53,12 +85,6 @@ class Judge:
         """Return masks of the points that a bracket shows to pass, and of those that it leaves undecided."""
         (mean, error, variance), scale = bracket, self.emulator.scale
         least, most = ladder.least_variance, ladder.most_variance(variance)
-        if self.by_moments:
-            corners = [scale.moments(end, v) for end in (mean - error, mean + error) for v in (least, most)]
-            means, variances = np.array(corners).swapaxes(0, 1)
-            nearest = np.clip(self.target.nearest(means[0]), means.min(axis=0), means.max(axis=0))
-            lowest = self.target.implausibility(nearest, variances.max(axis=0))
-            return np.zeros(len(mean), bool), lowest < cutoff * (1 + MARGIN)
         if scale.linear:
             distance, budget = self.target.distance(mean), self.target.floored_variance
             sure = distance + error < cutoff * (1 - MARGIN) * np.sqrt(least + budget)
@@ -84,7 +110,7 @@ class Judge:
         best = int(np.argmin(spent + shares * (ladder.full_cost + SETTLING_COST)))
         return [bound for bit, bound in enumerate(ladder.rungs) if best >> bit & 1]
 
-    def passes(self, cube: Array, cutoff: float) -> Array:
+    def _emulated_passes(self, cube: Array, cutoff: float) -> Array:
         return self.emulator.by_patch(cube, partial(self._passes, cutoff))
 
     def _passes(self, cutoff: float, emulator: Emulator, cube: Array) -> Array:
@@ -116,8 +142,8 @@ class RetrialJudge(Judge):
     """
 
     def __init__(self, target: Target, emulator: Any, last: Emulator) -> None:
-        super().__init__(target, emulator, own_scale=True)
-        self.last, self._shortfall = Judge(target, last, own_scale=True), emulator.last_shortfall
+        super().__init__(target, emulator)
+        self.last, self._shortfall = Judge(target, last), emulator.last_shortfall
 
     def _standing(self, cube: Array) -> Array:
         last = self.last.emulator
@@ -126,12 +152,12 @@ class RetrialJudge(Judge):
         new_mean = last.scale.forward(self.emulator.mean(cube))
         return np.minimum(self.last.of_latent(mean, variance), self.last.of_latent(new_mean, variance))
 
-    def score(self, cube: Array) -> Array:
-        return np.maximum(super().score(cube), self._standing(cube))
+    def _emulated_score(self, cube: Array) -> Array:
+        return np.maximum(self._plain(cube), self._standing(cube))
 
-    def passes(self, cube: Array, cutoff: float) -> Array:
-        verdicts = super().passes(cube, cutoff)
+    def _emulated_passes(self, cube: Array, cutoff: float) -> Array:
+        verdicts = super()._emulated_passes(cube, cutoff)
         kept = np.flatnonzero(verdicts)
-        disputed = kept[~self.last.passes(cube[kept], cutoff)]
+        disputed = kept[~self.last._emulated_passes(cube[kept], cutoff)]
         verdicts[disputed] = self._standing(cube[disputed]) < cutoff
         return verdicts

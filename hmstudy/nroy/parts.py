@@ -4,7 +4,6 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hmstudy.emulators.gp.cells import Cells
 from hmstudy.emulators.gp.posterior import column_squares
 from hmstudy.nroy.screen import Screen
 from hmstudy.problem import Array
@@ -12,7 +11,6 @@ from hmstudy.problem import Array
 MOST_POINTS = 1000
 FEWEST_IN_A_PART, LEAST_SHARE = 8, 0.02
 NEIGHBOURS = 7
-MOST_CELLS, ANCHORS = 4, 16
 # An empty slab counts when it is as wide as this many of the spacings on either side of it.
 SLAB_SPACINGS = 60
 ACROSS = np.linspace(0.15, 0.85, 5)
@@ -84,10 +82,3 @@ def label_parts(screen: Screen, cube: Array) -> Array:
     for label, rows in enumerate(sorted(groups, key=len, reverse=True)):
         labels[rows] = label
     return labels
-
-
-def cells_of(screen: Screen, cube: Array) -> Cells:
-    """Return a division of the cube among the largest parts, with a few points of each part as its anchors."""
-    labels = label_parts(screen, cube)
-    rows = np.concatenate([np.flatnonzero(labels == label)[:ANCHORS] for label in range(MOST_CELLS)])
-    return Cells(cube[rows], labels[rows])

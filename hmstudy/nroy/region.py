@@ -19,6 +19,8 @@ from hmstudy.seeds import Seed
 from hmstudy.workers import IN_PROCESS, Workers, blocks, one_thread
 
 SURVIVORS = 1000
+EDGE = 1 + 2e-6
+"""The edge of the cube, with room for the rounding of a saved number."""
 
 
 class NROY:
@@ -81,19 +83,22 @@ class NROY:
         return self.screen.score(cube)
 
     @one_thread
-    def _by_block(self, function: Any, points: pd.DataFrame, dtype: type) -> Array:
+    def _by_block(self, function: Any, points: pd.DataFrame, outside: bool | float) -> Array:
         columns = numeric_columns(points, self.space.names)
-        results: Array = np.empty(len(points), dtype)
+        results = np.full(len(points), outside)
         for block in blocks(len(points), self.screen.block):
-            results[block] = function(self.space.columns_to_cube(columns, block))
+            cube = self.space.columns_to_cube(columns, block)
+            inside = slice(None) if max(cube.max(), -cube.min()) <= EDGE else np.abs(cube).max(axis=1) <= EDGE
+            results[block][inside] = function(cube[inside])
         return results
 
     def contains(self, points: pd.DataFrame) -> Array:
-        """Return whether each row of `points` is in NROY space. Outside the ranges, emulators extrapolate."""
-        return self._by_block(self.screen.keeps, points, bool)
+        """Return whether each row of `points` is in NROY space. No point outside the inputs' ranges is."""
+        return self._by_block(self.screen.keeps, points, False)
 
     def implausibility(self, points: pd.DataFrame) -> Array:
-        return self._by_block(self.screen.score, points, float)
+        """Return the implausibility of each row of `points`, which is infinite outside the inputs' ranges."""
+        return self._by_block(self.screen.score, points, np.inf)
 
     def implausibility_by_target(self, points: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(self.screen.score_by_target(self.space.to_cube(points)), index=points.index)

@@ -23,6 +23,7 @@ KEPT_SHARE = 0.25
 LEAST_SIZE = 1e-40
 MOST_STEPS = 60
 LAST_LEVEL_EFFORT = 4
+TRAIL_LEVELS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,8 @@ def _stalled(levels: list[tuple[float, float]], cutoff: float) -> bool:
     return len(spreads) == 4 and spreads[-1] <= spreads[0] and spreads[-1] < 0.01 * (levels[-1][1] - cutoff)
 
 
-def _island(screen: Screen, population: int, seed: Seed) -> Island:
+def _island(screen: Screen, population: int, seed: Seed, trail: list[Array] | None = None) -> Island:
+    """Descend to the cut-off. Given a `trail`, add each level's points to it, and stop after `TRAIL_LEVELS`."""
     rng, space = seed.rng(), screen.space
     particles, size = Particles(rng.uniform(-1, 1, (population, space.dimension)), rng), 1.0
     levels: list[tuple[float, float]] = []
@@ -65,7 +67,9 @@ def _island(screen: Screen, population: int, seed: Seed) -> Island:
         level = max(level, screen.cutoff)
         below = scores < level
         levels.append((level, ordered[0]))
-        if not below.any() or size < LEAST_SIZE or _stalled(levels, screen.cutoff):
+        if trail is not None:
+            trail.append(space.snap(particles.points[scores <= level]))
+        if not below.any() or size < LEAST_SIZE or _stalled(levels, screen.cutoff) or len(trail or ()) == TRAIL_LEVELS:
             return Island(False, size, space.snap(particles.points[[np.argmin(scores)]]), particles.proposals)
         size *= below.mean()
         last = level == screen.cutoff
@@ -73,6 +77,14 @@ def _island(screen: Screen, population: int, seed: Seed) -> Island:
         _mix(particles, screen, level, LAST_LEVEL_EFFORT if last else 1)
         if last:
             return Island(True, size, space.snap(np.unique(particles.points, axis=0)), particles.proposals)
+
+
+def towards_least_implausible(screen: Screen, count: int, seed: Seed) -> Array:
+    """Return `count` points, shared evenly among ever smaller regions of ever lower implausibility."""
+    trail: list[Array] = []
+    _island(screen, max(POPULATION, count), seed, trail)
+    points = np.vstack([level[: -(-count // len(trail))] for level in map(seed.rng().permutation, trail)])
+    return points[-count:]
 
 
 def subset_simulation(screen: Screen, wanted: int, seed: Seed, workers: Workers) -> tuple[Volume, Array]:

@@ -3,16 +3,20 @@
 from hmstudy.problem.checks import MAX_OUTPUTS, MAX_RUNS, Array, require_count, require_positive
 from hmstudy.problem.columns import find_column, name_key, numeric_columns
 from hmstudy.problem.inputs import Input, Space
-from hmstudy.problem.problem import RESERVED_NAMES, Problem
-from hmstudy.problem.scale import Prediction, Scale
+from hmstudy.problem.outputs import Output
+from hmstudy.problem.problem import GIVEN, RESERVED_NAMES, Problem
+from hmstudy.problem.scale import Limits, Prediction, Scale
 from hmstudy.problem.targets import Target
 
 __all__ = [
+    "GIVEN",
     "MAX_OUTPUTS",
     "MAX_RUNS",
     "RESERVED_NAMES",
     "Array",
     "Input",
+    "Limits",
+    "Output",
     "Prediction",
     "Problem",
     "Scale",

@@ -5,9 +5,12 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from hmstudy.errors import InputError
-from hmstudy.problem.checks import MAX_OUTPUTS, frozen_members
+from hmstudy.problem.checks import MAX_OUTPUTS, FrozenDict, frozen_members, require_number
 from hmstudy.problem.inputs import Input, Space
+from hmstudy.problem.outputs import Output
 from hmstudy.problem.targets import Target
 
 # Columns that stand beside the user's own in the tables of runs and samples.
@@ -15,6 +18,8 @@ RESERVED_NAMES = (
     *("problem", "condition", "branch", "replicate", "wave"),
     *("run", "run_seed", "status", "failure", "held_back", "implausibility", "nroy"),
 )
+GIVEN = " (given)"
+"""Marks a further column whose own name is taken."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,9 @@ class Problem:
     """The inputs to calibrate, the targets to match and the simulator. A problem cannot be changed once it is made.
 
     `simulator` is a function, an `hm.Command` or an `hm.Database`, or None if the runs are made elsewhere.
-    `forecasts` names outputs that have no target but are emulated too.
+    `forecasts` names outputs that have no target but are emulated too. `missing` lists values that mean "no output",
+    such as -9999; every other value is data. `declared` gives an `hm.Output` for any output of which more is known.
+    `deterministic` says that running an input again would give the same outputs.
     """
 
     inputs: Mapping[str, Input]
@@ -30,6 +37,9 @@ class Problem:
     simulator: Any = None
     _: KW_ONLY
     forecasts: Sequence[str] = ()
+    missing: Sequence[float] = ()
+    declared: Mapping[str, Output] = field(default_factory=dict)
+    deterministic: bool = False
     space: Space = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -42,6 +52,35 @@ class Problem:
         _check_names([*self.inputs, *self.outputs])
         for name, target in self.targets.items():
             target.check(name)
+        object.__setattr__(self, "missing", _missing_values(self.missing))
+        declared = frozen_members("declaration", self.declared, Output, MAX_OUTPUTS) if self.declared else FrozenDict()
+        object.__setattr__(self, "declared", declared)
+        for name, output in self.declared.items():
+            self._check_declared(name, output)
+
+    def _check_declared(self, name: str, output: Output) -> None:
+        if name not in self.outputs:
+            raise InputError(f"{name!r} is declared, but the targets and forecasts are {', '.join(self.outputs[:20])}")
+        if self.deterministic and output.noise_sd:
+            raise InputError(f"the simulator is said to be deterministic, but {name!r} has a noise_sd")
+
+    def known_of(self, output: str) -> Output:
+        """Return what has been declared of an output. Those of a deterministic simulator have no noise."""
+        declared = self.declared.get(output, Output())
+        return replace(declared, noise_sd=0.0) if self.deterministic else declared
+
+    def without_missing(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Return columns of runs with NaN for each output that is `missing`, whose value moves to a further column."""
+        columns = dict(columns)
+        for name in [name for name in self.outputs if name in columns] if self.missing else ():
+            values = np.asarray(columns[name], float)
+            # A fill value has often been through single precision.
+            if (absent := np.isclose(values[:, None], self.missing, rtol=2e-7, atol=0).any(axis=1)).any():
+                columns[name], columns[name + GIVEN] = (
+                    np.where(absent, np.nan, values),
+                    np.where(absent, values, np.nan),
+                )
+        return columns
 
     @property
     def outputs(self) -> list[str]:
@@ -66,6 +105,13 @@ def _forecast_names(forecasts: Iterable[str]) -> tuple[str, ...]:
     if isinstance(forecasts, str) or not isinstance(forecasts, Iterable):
         raise InputError(f"forecasts must be a list of names, such as [{forecasts!r}]")
     return tuple(forecasts)
+
+
+def _missing_values(values: Any) -> tuple[float, ...]:
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    for value in listed:
+        require_number("each value of missing", value)
+    return tuple(sorted({float(value) for value in listed if np.isfinite(value)}))
 
 
 def _check_names(names: Sequence[str]) -> None:

@@ -57,7 +57,7 @@ class Target:
     @property
     def floored_variance(self) -> float:
         """The variance, kept above 0 so that implausibility is finite and ordered for an exact emulator and target."""
-        return max(self.variance, 1e-200)
+        return max(self.variance, 1e-300)
 
     def implausibility(self, mean: Array, variance: Array | float) -> Array:
         """Return the implausibility I = distance / sqrt(emulator + observation + discrepancy variance)."""
@@ -91,8 +91,9 @@ class Target:
 
     def _deviations(self, value: float, prediction: Prediction) -> Array:
         """Return how many standard deviations above the prediction a value lies."""
-        gap, latent_gap = value - prediction.at(0), prediction.scale.forward(np.array(float(value))) - prediction.mean
-        return np.sign(gap) * self._standardised(gap, latent_gap, prediction.variance)
+        scale, mean, variance, _ = prediction
+        gap, latent_gap = value - scale.back(mean), scale.forward(np.array(float(value))) - mean
+        return np.sign(gap) * self._standardised(gap, latent_gap, variance)
 
     def _standardised(self, gap: Array, latent_gap: Array, variance: Array | float) -> Array:
         with np.errstate(divide="ignore", over="ignore"):

@@ -21,13 +21,12 @@ import pandas as pd
 from hmstudy.errors import HmstudyError, InputError
 from hmstudy.files.decoding import open_text
 from hmstudy.files.writing import write_csv
-from hmstudy.problem import Problem, require_count, require_positive
+from hmstudy.problem import GIVEN, Problem, require_count, require_positive
 from hmstudy.simulators.bundle import MAX_BUNDLE_BYTES, Bundle, file_part
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.process import run_process
 from hmstudy.simulators.program_output import read_outputs
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
-from hmstudy.simulators.runs import GIVEN
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 OWN_PLACEHOLDERS = ("run", "seed", "python")
@@ -130,7 +129,8 @@ class Command(Simulator):
         words = [*self.arguments, *(word.partition("=")[2] for word in self.arguments if "=/" in word)]
         named = [self.base / word for word in words if self._names_a_file(word, self.base)]
         named += [] if self._names_a_file(self.arguments[0], self.base) else _on_path(self.arguments[0])
-        packed, parts = {self.base / name for name, _ in self.bundle.files}, {}
+        packed = {self.base / name for name, _ in self.bundle.files}
+        parts: dict[str, str] = {}
         # The Python that runs hmstudy differs from one installation to the next, and is not the user's model.
         for path in (path for path in named if path not in packed and not path.samefile(sys.executable)):
             if path.suffix == ".py":

@@ -8,9 +8,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from hmstudy.files.rounding import rounding_errors
-from hmstudy.problem import RESERVED_NAMES, Array, Problem
+from hmstudy.problem import GIVEN, RESERVED_NAMES, Array, Problem
 from hmstudy.simulators.ensemble import UNNAMED
-from hmstudy.simulators.runs import GIVEN
 
 NEAR = 0.02
 """A copy whose inputs were rounded by more than this, in the cube, is another run."""

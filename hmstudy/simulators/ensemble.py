@@ -13,8 +13,7 @@ from hmstudy.files.header import locate, tidy
 from hmstudy.files.numbers import as_numbers_or_text
 from hmstudy.files.reading import read_table
 from hmstudy.files.summaries import refuse_summaries
-from hmstudy.problem import MAX_RUNS, Array, Input, Problem, name_key, numeric_columns
-from hmstudy.simulators.runs import GIVEN
+from hmstudy.problem import GIVEN, MAX_RUNS, Array, Input, Problem, name_key, numeric_columns
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -61,7 +60,7 @@ def read_ensemble(
                 raise InputError(f"{where}{cell}: {values[rows[0]]:g} {cause}")
         if limits.integer:
             ensemble[name] = np.rint(values).astype(np.int64)
-    return pd.DataFrame(ensemble | _other_columns(table, spelled))
+    return pd.DataFrame(problem.without_missing(ensemble | _other_columns(table, spelled)))
 
 
 def _other_columns(table: pd.DataFrame, spelled: dict[str, str]) -> dict[str, Array]:

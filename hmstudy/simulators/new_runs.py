@@ -57,7 +57,9 @@ def _each_once(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Leave out rows that repeat an earlier row of the table, number and all."""
     if "run" not in table or table["run"].is_unique:
         return table, []
-    twice = table.astype(dict.fromkeys(table.select_dtypes(object), str)).duplicated() & table["run"].notna()
+    twice = (
+        table.astype({name: str for name in table if table[name].dtype == object}).duplicated() & table["run"].notna()
+    )
     note = f"{twice.sum():,} row(s) repeat another row of the table, number and all, and are counted once."
     return table[~twice].reset_index(drop=True), [note] * bool(twice.any())
 

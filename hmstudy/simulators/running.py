@@ -149,7 +149,7 @@ class _Watch:
         if not outcomes.error:
             outcomes = self._checked_for_names(outcomes)
         design = {"run": batch.numbers, **batch.inputs, "run_seed": batch.seeds}
-        runs = runs_table(design, batch.outputs, outcomes.columns, outcomes.error)
+        runs = runs_table(design, batch.outputs, self._problem.without_missing(outcomes.columns), outcomes.error)
         self._awaited.difference_update(batch.numbers.tolist())
         self._count += len(batch)
         self._worked = self._worked or set(runs["status"].to_pylist()) != {"failed"}

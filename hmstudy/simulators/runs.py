@@ -9,11 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from hmstudy.files.arrow import from_frame, stacked
-from hmstudy.problem import RESERVED_NAMES, Array
+from hmstudy.problem import GIVEN, RESERVED_NAMES, Array
 
 NAMES_SHOWN = 5
-GIVEN = " (given)"
-"""Marks a further column whose own name is taken."""
 RETRY = "awaits retry"
 """A column that marks failed runs of an unfinished wave which are to be made again. Users never see it."""
 LARGEST_EXACT = 2**53
@@ -32,8 +30,7 @@ def runs_table(
     finite, status, failures = np.isfinite(values), ["failed" if error else "ok"] * count, [error] * count
     for row in np.flatnonzero(~finite.all(axis=0)).tolist() if not error else ():
         lacking = [
-            f"{outputs[at]} is {values[at, row] if outputs[at] in given else 'absent'}"
-            for at in np.flatnonzero(~finite[:, row]).tolist()
+            f"{outputs[at]} is {_as_given(given, outputs[at], row)}" for at in np.flatnonzero(~finite[:, row]).tolist()
         ]
         more = f" and {len(lacking) - NAMES_SHOWN} more" * (len(lacking) > NAMES_SHOWN)
         failures[row] = f"no finite value: {', '.join(lacking[:NAMES_SHOWN])}{more}"
@@ -48,6 +45,14 @@ def runs_table(
                 name += GIVEN
             columns[name] = _further_column(column)
     return pa.table(columns)
+
+
+def _as_given(given: Mapping[str, Any], output: str, row: int) -> Any:
+    """Return what came in place of an output's finite value."""
+    if output not in given:
+        return "absent"
+    stand_in = given[output + GIVEN][row] if output + GIVEN in given else np.nan
+    return given[output][row] if pd.isna(stand_in) else f"{stand_in}, which means missing"
 
 
 def _further_column(column: Any) -> pa.Array:

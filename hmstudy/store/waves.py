@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.emulators.gp.process import GaussianProcess
+from hmstudy.emulators.adaptive.average import emulator_from_state
 from hmstudy.emulators.protocol import UsersEmulator
 from hmstudy.errors import InputError
 from hmstudy.files.arrow import from_frame
@@ -66,7 +66,8 @@ def _emulators_row(wave: Wave) -> pa.Table:
     columns = {table: _types(getattr(wave, field)) for table, field in FRAMES.items()}
     metadata = json.dumps(
         {"emulators": emulators, "columns": columns, "notes": wave.notes}
-        | {"ensemble_notes": wave.ensemble_notes, "problem": describe(wave.problem)},
+        | {"ensemble_notes": wave.ensemble_notes, "problem": describe(wave.problem)}
+        | {"wants_repeats": wave.wants_repeats},
         default=lambda number: number.item(),
     )
     return pa.table([[metadata], [list(positions)]], schema=EMULATORS)
@@ -99,11 +100,10 @@ def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
     return Wave(
         number=number,
         problem=problem,
+        wants_repeats=metadata.get("wants_repeats", False),
         ensemble_notes=tuple(metadata.get("ensemble_notes", ())),
         emulators={
-            output: GaussianProcess.from_state(
-                saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()}
-            )
+            output: emulator_from_state(saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()})
             if saved["state"]
             else UsersEmulator(NotStored(), problem.space, output)
             for output, saved in metadata["emulators"].items()

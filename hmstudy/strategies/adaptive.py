@@ -4,29 +4,28 @@ Runs at the largest variance teach less. They go to the corners and the roughest
 and they make a poor check of the last emulator.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from hmstudy.designs.space_filling import cluster_centres
+from hmstudy.designs.space_filling import cluster_centres, farthest_first
 from hmstudy.emulators.adaptive.fit import fit_adaptive
 from hmstudy.emulators.fitting import Fit, FitRequest, require_few_points
-from hmstudy.emulators.gp.cells import Cells
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.judge import Judge, RetrialJudge
-from hmstudy.nroy.parts import cells_of
-from hmstudy.nroy.screen import Screen
 from hmstudy.problem import Array, Target
 from hmstudy.seeds import Seed
 from hmstudy.strategies.built_in import BuiltInStrategy, Choose
 from hmstudy.strategies.protocol import Evidence, Judgement, MatchSoFar, Settings
 from hmstudy.workers import Workers, one_thread
 
-SECOND_LOOKS = (3.0, 1.5)
+REPEATS = 2
+SEARCH_CANDIDATES = 5000
 FEWEST_FAILURES = 3
 LEAST_RELEVANCE = 0.3
 
@@ -42,16 +41,14 @@ class Adaptive(BuiltInStrategy):
     def kind(self, wave: int) -> str:
         return "adaptive"
 
-    def candidates(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-        """A verdict can be overturned, so a space that is only just empty gets runs where it came nearest."""
-        points, last = super().candidates(match, count, seed, workers), match.waves[-1]
-        for slack in () if last.volume.value else SECOND_LOOKS:
-            looser = replace(last, rule=replace(last.rule, cutoff=slack * last.rule.cutoff))
-            screen = Screen(match.problem.space, self.region([*match.waves[:-1], looser]))
-            if (nearer := match.domain.candidates(screen, count, seed, workers, match.runs)).empty:
-                break
-            points = nearer
-        return points
+    def design(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
+        last = match.waves[-1] if match.waves else None
+        if last and last.status == "searching":
+            return _search(match, count, seed, workers)
+        # A table of runs has only the repeats that it has.
+        repeats = min(REPEATS, count // 5) if last and last.wants_repeats and math.isinf(match.domain.size) else 0
+        points = super().design(match, count - repeats, seed, workers)
+        return pd.concat([points, points.head(repeats)]) if repeats else points
 
     def own_choice(self, match: MatchSoFar, count: int) -> Choose:
         return partial(_cover_evenly, match.for_sending(emulators=True), count)
@@ -64,11 +61,6 @@ class Adaptive(BuiltInStrategy):
     def fit(self, wave: int) -> Fit:
         return fit_adaptive
 
-    def parts(self, match: MatchSoFar) -> Cells | None:
-        if not match.waves or match.waves[-1].parts < 2:
-            return None
-        return cells_of(match.nroy.screen, match.problem.space.to_cube(match.waves[-1].sample))
-
     def region(self, waves: Sequence[Judgement]) -> list[Cut]:
         *earlier, last = waves
         before = {output: emulator for wave in earlier for output, emulator in wave.emulators.items()}
@@ -78,7 +70,7 @@ class Adaptive(BuiltInStrategy):
 
     def judge(self, target: Target, emulator: Emulator, before: Emulator | None) -> Judge:
         if before is None or before is emulator:
-            return Judge(target, emulator, own_scale=True)
+            return Judge(target, emulator)
         return RetrialJudge(target, emulator, before)
 
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
@@ -92,6 +84,15 @@ class Adaptive(BuiltInStrategy):
 
     def fit_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
         return ("adaptive",)
+
+
+def _search(match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
+    """Go where an empty space comes nearest to fitting or, if an output has never varied, far from every run."""
+    screen, space = match.nroy.screen, match.problem.space
+    if not match.waves[-1].volume.value:
+        return match.domain.least_implausible(screen, count, seed, match.runs)
+    candidates = match.domain.candidates(screen, max(SEARCH_CANDIDATES, count), seed, workers, match.runs)
+    return candidates.iloc[farthest_first(space.to_cube(candidates), count, space.to_cube(match.runs))]
 
 
 @one_thread

@@ -141,10 +141,6 @@ class BaseStrategy(ABC):
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
         """Raise InputError if further waves with so many distinct points could not be fitted."""
 
-    def parts(self, match: MatchSoFar) -> Any:
-        """Return the division of NROY space that its fits get as `FitRequest.parts`, if they use one."""
-        return None
-
     @abstractmethod
     def design_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
         """Return a key that is equal for matches which, after the same waves, draw the same design.

@@ -119,7 +119,7 @@ def _naming(key: str) -> Iterator[None]:
 def _refuse_stray_keys(typed: dict[str, Any]) -> None:
     """Name a top-level key that was added at the end of the file, where TOML puts it in the last table."""
     for table, entries in typed.items():
-        if table.lower() in ("inputs", "targets", "simulator") and isinstance(entries, dict):
+        if table.lower() in ("inputs", "targets", "declared", "simulator") and isinstance(entries, dict):
             for key, value in entries.items():
                 is_range = isinstance(value, dict) or (table.lower() == "inputs" and isinstance(value, list))
                 if key in StudyKeys.model_fields and key not in SimulatorKeys.model_fields and not is_range:
@@ -130,6 +130,15 @@ def _targets(keys: StudyKeys) -> dict[str, Target]:
     return {name: target.build() for name, target in keys.targets.items()}
 
 
+def _of_outputs(keys: StudyKeys) -> dict[str, Any]:
+    """Return the arguments of `Problem` that tell of its outputs, apart from the targets."""
+    declared = {}
+    for name, output in keys.declared.items():
+        with _naming(f"declared.{name}"):
+            declared[name] = output.build()
+    return keys.model_dump(include={"forecasts", "missing", "deterministic"}) | {"declared": declared}
+
+
 def _builtin_problems(keys: StudyKeys) -> dict[str, Problem]:
     for name in keys.problems:
         if name not in BUILT_IN:
@@ -137,12 +146,10 @@ def _builtin_problems(keys: StudyKeys) -> dict[str, Problem]:
     if keys.inputs or keys.simulator:
         raise InputError("problems: built-in problems bring their own [inputs] and [simulator]; give one or the other")
     problems = {name: builtin(name).problem for name in keys.problems}
-    if not (keys.targets or keys.forecasts):
-        return problems
-    if len(problems) > 1:
+    if len(problems) > 1 and (keys.targets or keys.forecasts):
         raise InputError("problems: [targets] and forecasts can go with one built-in problem, not several")
     return {
-        name: replace(problem, targets=_targets(keys) or problem.targets, forecasts=keys.forecasts)
+        name: replace(problem, targets=_targets(keys) or problem.targets, **_of_outputs(keys))
         for name, problem in problems.items()
     }
 
@@ -155,7 +162,7 @@ def _own_problem(keys: StudyKeys, folder: Path, open_simulator: bool) -> Problem
     for name, limits in keys.inputs.items():
         with _naming(f"inputs.{name}"):
             inputs[name] = limits.build()
-    problem = Problem(inputs, _targets(keys), forecasts=keys.forecasts)
+    problem = Problem(inputs, _targets(keys), **_of_outputs(keys))
     if keys.simulator is None or not (open_simulator or keys.simulator.database):
         return problem
     return replace(problem, simulator=_simulator(keys.simulator, problem, folder))

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from hmstudy.files.numbers import NUMBER
-from hmstudy.problem import MAX_RUNS, Input, Target
+from hmstudy.problem import MAX_RUNS, Input, Output, Target
+from hmstudy.problem.outputs import Family, ScaleName
 from hmstudy.strategies import roles
 from hmstudy.strategies.protocol import Design, Lengths
 from hmstudy.study.keys import Caseless, Count, Keys, Number, PathText, Several, Whole
@@ -70,6 +71,17 @@ class TargetKeys(Keys):
             return Target(self.value, **errors)
         low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
         return Target.between(low, high, **errors)
+
+
+class OutputKeys(Keys):
+    low: Number = -math.inf
+    high: Number = math.inf
+    scale: Caseless[ScaleName] | None = None
+    kernel: Caseless[Family] | None = None
+    noise_sd: Number | None = None
+
+    def build(self) -> Output:
+        return Output(**self.model_dump())
 
 
 KEYS_OF_KIND = {
@@ -152,6 +164,8 @@ class StudyKeys(Keys):
     branches: Several[Caseless[str]] = (roles.DEFAULT,)
     problems: Several[Caseless[str]] = ()
     forecasts: Several[str] = ()
+    missing: Several[Number] = ()
+    deterministic: bool = False
     cutoff: Positive | None = None
     nth: Count | None = None
     design: Caseless[Design] | None = None
@@ -161,6 +175,7 @@ class StudyKeys(Keys):
     repeats: Count | None = None
     inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Field(default_factory=dict)
     targets: dict[str, TargetKeys] = Field(default_factory=dict)
+    declared: dict[str, OutputKeys] = Field(default_factory=dict)
     simulator: SimulatorKeys | None = None
     database: DatabaseKeys | None = None
     sweep: SweepKeys = Field(default_factory=SweepKeys)

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import hmstudy as hm
+from hmstudy.emulators.adaptive.average import emulator_from_state
 from hmstudy.emulators.diagnostics import out_of_sample
 from hmstudy.emulators.gp import interning
-from hmstudy.emulators.gp.process import GaussianProcess
 from hmstudy.emulators.paper.search import first_guess, score
 from hmstudy.problem import Scale
 
@@ -80,24 +80,27 @@ def test_noise_that_varies_is_measured_apart_and_counted_once():
     assert 0.93 < accuracy(emulator, fresh.assign(y=fresh["y"] + rng.normal(0, sd)))[1] < 0.985
 
 
-@pytest.mark.parametrize("kind", ["adaptive", "gp", "regression"])
 @pytest.mark.parametrize("offset", [0, 10])
-def test_an_absurd_value_is_left_out_and_named(kind, offset):
+def test_a_blown_up_run_is_named_and_spoils_no_other_prediction(offset):
     runs = ensemble(lambda *x: smooth(*x) + offset, 60)
     spoiled = runs.assign(y=runs["y"].mask(runs.index == 7, 9.97e36))
     with pytest.warns(UserWarning, match=r"9\.97e\+36"):
-        emulator = hm.fit_emulator(INPUTS, spoiled, "y", kind=kind)
+        emulator = hm.fit_emulator(INPUTS, spoiled, "y")
     np.testing.assert_array_equal(
-        emulator.predict(runs), hm.fit_emulator(INPUTS, runs.drop(7), "y", kind=kind).predict(runs)
+        emulator.predict(runs.drop(7)), hm.fit_emulator(INPUTS, runs.drop(7), "y").predict(runs.drop(7))
     )
+    again = emulator_from_state(*emulator.state())
+    np.testing.assert_allclose(again.predict(runs), emulator.predict(runs), rtol=1e-6)
+    assert emulator.predict(runs)[1][7] > 100 * runs["y"].var()
 
 
-@pytest.mark.parametrize("fill", [-9999.0, 1e300])
-def test_a_fill_value_in_many_runs_is_left_out(fill):
-    runs = ensemble(lambda a, b, *_: np.where(a > 0.5, fill, a + b), 60)
-    with pytest.warns(UserWarning, match="far beyond"):
+def test_a_fill_value_in_many_runs_is_named_and_predicted():
+    runs = ensemble(lambda a, b, *_: np.where(a > 0.5, -9999, a + b), 60)
+    with pytest.warns(UserWarning, match="exactly -9999"):
         emulator = hm.fit_emulator(INPUTS, runs, "y")
-    np.testing.assert_allclose(emulator.predict(runs)[0], runs["a"] + runs["b"], atol=1e-6)
+    np.testing.assert_allclose(emulator.predict(runs)[0], runs["y"], rtol=0.01, atol=0.01)
+    with pytest.raises(hm.InputError, match=r"past the limit.*`missing`"):
+        hm.fit_emulator(INPUTS, runs.replace(-9999, 1e300), "y")
 
 
 def test_a_step_keeps_the_strip_in_which_no_run_has_placed_it():
@@ -112,7 +115,9 @@ def test_a_step_keeps_the_strip_in_which_no_run_has_placed_it():
 def test_twins_in_a_factorial_design_do_not_hide_the_errors():
     half = ensemble(lambda a, b, c, d: np.sin(6 * a) * np.cos(5 * b) + c, 30)
     runs = pd.concat([half.assign(d=-1.0), half.assign(d=1.0)])
-    errors, _ = hm.fit_emulator(INPUTS, runs, "y").posterior.leave_one_out()
+    with pytest.warns(hm.MatchWarning, match="d took only 2 values"):
+        values, prediction = hm.fit_emulator(INPUTS, runs, "y").left_out()
+    errors = values - prediction.mean
     assert len(errors) == 30
     assert errors.std() > 0.05
 
@@ -143,7 +148,7 @@ def test_state_gives_the_same_predictions():
     runs = ensemble(lambda a, b, c, d: np.exp(4 * abs(a - b) + c), 120)
     emulator = hm.fit_emulator(INPUTS, runs, "y")
     meta, arrays = emulator.state()
-    again = GaussianProcess.from_state(json.loads(json.dumps(meta, allow_nan=False)), arrays)
+    again = emulator_from_state(json.loads(json.dumps(meta, allow_nan=False)), arrays)
     fresh = ensemble(smooth, 100, seed=1)
     np.testing.assert_allclose(again.predict(fresh), emulator.predict(fresh), rtol=1e-9)
 

@@ -135,11 +135,13 @@ def test_integers_switches_fixed_inputs_late_targets_and_forecasts():
     assert match.emulators["next"].predict(match.runs)[0] == pytest.approx(2 * match.runs["a"], abs=1e-4)
 
 
-def test_one_absurd_value_is_named_and_does_not_ruin_the_emulator():
+def test_one_far_value_is_named_and_speaks_only_for_its_own_neighbourhood():
     runs = POINTS[:30].assign(y=(POINTS["a"] + POINTS["b"]).mask(POINTS.index == 3, -1e30))
     with pytest.warns(hm.MatchWarning, match=r"-1e\+30"):
         match = hm.HistoryMatch(hm.Problem(SQUARE, {"y": hm.Target(1, sd=0.01)}), seed=1).add(runs)
-    assert match.nroy.volume().value == pytest.approx(0.059, rel=0.15)
+    nearest = np.argmin([(POINTS - run).pow(2).sum(axis=1) for _, run in POINTS[:30].iterrows()], axis=0)
+    expected = ((POINTS["a"] + POINTS["b"] - 1).abs() < 0.03) | (nearest == 3)
+    assert list(match.nroy.contains(POINTS)) == list(expected & (POINTS.index != 3))
 
 
 def test_a_database_lends_its_rows_until_they_run_out(tmp_path):

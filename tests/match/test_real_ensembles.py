@@ -1,6 +1,7 @@
-"""Four public ensembles, from their files to a report with default settings."""
+"""Public ensembles, from their files to a report with default settings."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -91,5 +92,43 @@ def test_jules_land_carbon(tmp_path):
     meets = second[np.all([second[f"{name}_lnd_sum"].between(*ends) for name, ends in limits.items()], axis=0)]
     assert len(meets) == 128
     assert list(match.waves["failed"]) == [24, 0]
-    assert match.history.until(1).nroy.contains(meets).mean() >= 0.97
+    in_range = np.all([meets[name].between(*ends) for name, ends in inputs.items()], axis=0)
+    assert match.history.until(1).nroy.contains(meets[in_range]).mean() >= 0.97
     assert match.waves["nroy"][1] < match.waves["nroy"][0] <= 0.5
+
+
+def test_a_hard_first_wave_is_honest_about_its_corner():
+    stated = json.loads((DATA / "hmer_hard" / "problem.json").read_text())
+    runs, extra = (pd.read_csv(DATA / "hmer_hard" / f"{name}.csv") for name in ("runs", "extra_runs"))
+    targets = {name: hm.Target.between(*ends) for name, ends in stated["targets"].items()}
+    fractions = {name: hm.Output(low=0, high=1) for name in targets if runs[name].between(0, 1).all()}
+    problem = hm.Problem(
+        {name: hm.Input(*ends) for name, ends in stated["ranges"].items()}, targets, declared=fractions
+    )
+    # A cut-off that keeps much of the space spares the search for a tiny one.
+    match = hm.HistoryMatch(problem, 1, cutoff=12, survivors=20).add(runs)
+    inside = []
+    for name, emulator in match.emulators.items():
+        mean, variance = emulator.predict(extra)
+        inside.append(np.mean(abs(extra[name] - mean) < 3 * variance**0.5))
+        assert np.all((mean >= 0) & (mean <= 1) if name in fractions else abs(mean) < 5 * runs[name].max())
+    assert np.mean(inside) >= 0.75
+    assert re.findall(r"output(\d+) \(", match.message) == ["5", "7", "9", "10", "15", "18"]
+    assert "The next runs should go" in match.message
+
+
+def test_left_out_flyer_plates_survive():
+    design = pd.read_csv(DATA / "cu_flyer" / "design.txt", sep=r"\s+")
+    times = np.searchsorted(np.loadtxt(DATA / "cu_flyer" / "time.txt"), np.linspace(0.825, 1.564, 20))
+    speeds = pd.DataFrame(1e4 * np.load(DATA / "cu_flyer" / "velocity.npy")[:, times].astype(float)).add_prefix("v")
+    inputs = {name: hm.Input(column.min(), column.max()) for name, column in design.items()}
+
+    def observing(values):
+        return hm.Problem(inputs, {name: hm.Target(value, 3) for name, value in values.items()})
+
+    emulators = hm.HistoryMatch(observing(speeds.iloc[950]), 1, survivors=20).add(design.join(speeds)[:900]).emulators
+    observed = speeds + np.random.default_rng(0).normal(0, 3, speeds.shape)
+    survive = [
+        hm.NROY(observing(observed.iloc[at]), emulators).contains(design[at : at + 1])[0] for at in range(900, 1000)
+    ]
+    assert np.mean(survive) >= 0.97

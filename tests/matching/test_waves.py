@@ -64,13 +64,13 @@ def test_adaptive_nears_the_perfect_space_and_keeps_the_truth(name):
 
 def test_adaptive_overturns_an_earlier_verdict_on_evidence():
     def runs_at(a):
-        return pd.DataFrame({"a": a, "y": a + 1.2 * np.exp(-(((a + 0.7) / 0.08) ** 2))})
+        return pd.DataFrame({"a": a, "y": a + 1.2 * np.exp(-(((a + 0.7) / 0.01) ** 2))})
 
     hill = pd.DataFrame({"a": [-0.7]})
     study = hm.HistoryMatch(hm.Problem({"a": hm.Input(-1, 1)}, {"y": hm.Target(0.5, sd=0.02)}), seed=1)
-    study.add(runs_at(np.linspace(-0.2, 1, 12)))
+    study.add(runs_at(np.linspace(-1, 1, 12)))
     assert not study.nroy.contains(hill)[0]
-    study.add(runs_at(np.linspace(-1, -0.3, 25)))
+    study.add(runs_at(np.linspace(-0.74, -0.66, 25)))
     assert study.nroy.contains(hill)[0]
 
 
@@ -99,19 +99,3 @@ def test_two_known_parts_are_both_found_and_kept():
     assert history.waves[-1].parts == 2
     assert history.nroy.contains(pd.DataFrame({"x1": [-0.5, 0.5], "x2": [0.3, -0.5], "x3": [0, 0.2]})).all()
     assert score(history, builtin("two_parts")).truth_kept > 0.98
-
-
-def test_a_part_unlike_the_rest_gets_an_emulator_of_its_own():
-    def simulate(points):
-        a, b = points["a"], points["b"]
-        rough = 0.25 * np.sin(9 * a) * np.sin(11 * b) / (1 + np.exp(-12 * a))
-        return {"y": 3 * (a**2 - 0.45) + 0.3 * np.sin(2 * b) + rough}
-
-    problem = hm.Problem({"a": hm.Input(-1, 1), "b": hm.Input(-1, 1)}, {"y": hm.Target(0, sd=1e-4)}, simulate)
-    history = hm.history_match(problem, 3, 45, seed=1).history
-    patched = next(wave.emulators["y"] for wave in history.waves if wave.emulators["y"].patches)
-    points = problem.space.from_cube(problem.space.uniform(3000, np.random.default_rng(0)))
-    nroy = hm.NROY(problem, {"y": type(patched).from_state(*patched.state())})
-    mean, variance = patched.predict(points)
-    np.testing.assert_array_equal(nroy.contains(points), abs(mean) < 3 * np.sqrt(variance + 1e-8))
-    assert np.mean(abs(mean - simulate(points)["y"]) < 3 * variance**0.5) > 0.9

@@ -7,8 +7,10 @@ import pytest
 
 import hmstudy as hm
 from hmstudy.emulators.gp.basis import Basis
+from hmstudy.emulators.gp.cells import Cells
 from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.process import GaussianProcess
+from hmstudy.emulators.gp.product_kernel import ProductKernel
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import Widening
 from hmstudy.nroy.cut import Cut
@@ -27,6 +29,8 @@ def random_emulator(seed):
     values = np.sin(x @ rng.normal(size=dimension)) + x[:, 0] ** 2 + rng.normal(0, rng.choice([0, 0.05]), count)
     family = ["gaussian", "matern52", "matern32"][seed % 3]
     kernel = Kernel(dimension * 10 ** rng.uniform(-1, 2, dimension), min(10 ** rng.uniform(-10, 1), 1.0), family)
+    if seed >= 30:
+        kernel = replace(ProductKernel.of_inputs(dimension, *rng.uniform(0.01, 1, 2)), nugget=min(kernel.nugget, 0.5))
     local = Widening(1.3, 2.0, np.vstack([x.T, values]), rng.chisquare(1, count), np.full(dimension + 1, 0.5))
     return GaussianProcess(
         space=space,
@@ -54,13 +58,12 @@ def test_every_bound_holds(seed):
         assert np.all(variance <= most * (1 + 1e-7))
 
 
-@pytest.mark.parametrize("own_scale", [False, True])
-@pytest.mark.parametrize("seed", range(30))
-def test_verdicts_are_the_plain_formulas_even_beside_the_cutoff(seed, own_scale):
+@pytest.mark.parametrize("seed", range(48))
+def test_verdicts_are_the_plain_formulas_even_beside_the_cutoff(seed):
     emulator, rng = random_emulator(seed), np.random.default_rng(seed)
     space, z = emulator.space, float(np.median(emulator.scale.back(emulator.training.values)))
     target = hm.Target.between(z, np.inf) if seed % 7 == 0 else hm.Target(z, sd=10 ** rng.uniform(-4, -1))
-    nroy = hm.NROY.of_cuts(Box(space), [Cut({"y": Judge(target, emulator, own_scale)}, Rule())], None)
+    nroy = hm.NROY.of_cuts(Box(space), [Cut({"y": Judge(target, emulator)}, Rule())], None)
     cube = space.uniform(4000, rng)
     scores = nroy.score(cube)
     inside, outside = cube[np.argsort(scores)[:20]], cube[np.argsort(scores)[-20:]]
@@ -72,7 +75,7 @@ def test_verdicts_are_the_plain_formulas_even_beside_the_cutoff(seed, own_scale)
     points = space.from_cube(np.vstack([cube, *near]))
     mean, variance = emulator.predict(points)
     plain = np.maximum(np.maximum(target.low - mean, mean - target.high), 0) / np.sqrt(variance + target.variance)
-    if own_scale and not emulator.scale.linear:
+    if not emulator.scale.linear:
         plain = nroy.implausibility(points)
     np.testing.assert_allclose(nroy.implausibility(points), plain, rtol=1e-12)
     clear = np.abs(plain - 3) > 1e-12
@@ -119,3 +122,17 @@ def test_memory_does_not_grow_with_the_points():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_a_patch_of_format_1_predicts_and_judges_in_its_own_cell():
+    whole = random_emulator(1)
+    patch = replace(whole, training=replace(whole.training, values=whole.training.values + 0.3))
+    anchors = np.eye(1, whole.space.dimension) * [[-0.5], [0.5]]
+    patched = GaussianProcess.from_state(
+        *replace(whole, cells=Cells(anchors, np.arange(2)), patches={1: patch}).state()
+    )
+    points = whole.space.from_cube(whole.space.uniform(3000, np.random.default_rng(0)))
+    mean, variance = patched.predict(points)
+    np.testing.assert_allclose(mean, whole.predict(points)[0] + 0.3 * (points["x0"] > 0), atol=1e-6)
+    nroy = hm.NROY(hm.Problem(whole.space.inputs, {"y": hm.Target(0.5, 0.01)}), {"y": patched})
+    np.testing.assert_array_equal(nroy.contains(points), abs(mean - 0.5) < 3 * np.sqrt(variance + 1e-4))

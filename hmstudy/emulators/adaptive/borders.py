@@ -19,7 +19,7 @@ ENTRY_PRICE = 10.0
 
 def _solve_normal(columns: Array, right: Array, damping: float = 1e-11) -> Array:
     gram = columns.T @ columns
-    gram[np.diag_indices_from(gram)] += damping * np.diagonal(gram) + 1e-15 * np.trace(gram) + 1e-200
+    gram[np.diag_indices_from(gram)] += damping * np.diagonal(gram) + 1e-15 * np.trace(gram) + 1e-300
     return lapack.dposv(gram, right)[1]
 
 
@@ -99,7 +99,7 @@ class Borders:
         while (movable & ~free).any():
             jacobian = self.jacobian(fit, movable)
             held, others = jacobian[:, free[movable]], jacobian[:, ~free[movable]]
-            floor = 1e-6 * column_squares(others) + 1e-200
+            floor = 1e-6 * column_squares(others) + 1e-300
             others = others - held @ _solve_normal(held, held.T @ others)
             gains = (fit.residual @ others) ** 2 / (column_squares(others) + floor)
             if gains.max() * len(self.values) < ENTRY_PRICE / 2 * fit.squares:

@@ -1,38 +1,52 @@
 """The default emulator: a Gaussian process that chooses its own form and calibrates its own variance."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from hmstudy.emulators.adaptive.model import Model
+from hmstudy.emulators.adaptive.average import Average
+from hmstudy.emulators.adaptive.blind_spots import BlindSpots
+from hmstudy.emulators.adaptive.far_runs import FarRuns
+from hmstudy.emulators.adaptive.model import MOST_TUNED_RUNS, Model
+from hmstudy.emulators.adaptive.plateaus import mostly_plateaus
+from hmstudy.emulators.adaptive.product_search import product_models, tuned
 from hmstudy.emulators.adaptive.selection import select_terms
-from hmstudy.emulators.adaptive.structure import best_of, explore, retune, scales_to_try
+from hmstudy.emulators.adaptive.structure import best_of, by_loss, explore, retune, scales_to_try
+from hmstudy.emulators.adaptive.weighing import narrowing, weighed
 from hmstudy.emulators.fitting import FitRequest, require_few_points
+from hmstudy.emulators.gp.form import Form
+from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.process import GaussianProcess
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import shortfall
-from hmstudy.problem import Scale
+from hmstudy.problem import Output, Target
 
 # The form is searched for on some runs and tuned on more; the emulator then learns from all.
-EXPLORING_RUNS, EXPLORING_RUNS_PER_INPUT, TUNING_RUNS = 360, 16, 1000
+EXPLORING_RUNS, EXPLORING_RUNS_PER_INPUT = 360, 16
 FEWEST_REPLICATED_POINTS = 6
 HONEST_SHORTFALL = 1.6
 # A form is kept without a search once noise is most of its error, and slight beside the output's variance.
 SETTLED_NOISE_SHARE, SLIGHT_NOISE = 0.7, 0.002
-FEWEST_RUNS_IN_A_PART, PART_OVERLAP, PART_GAIN = 30, 2.0, 0.15
+MOST_PRODUCT_INPUTS, RETUNED_PRODUCTS, RETUNING_STEPS = 25, 3, 4
+# No other kind of kernel is tried once errors are within this many of the target's sds.
+SETTLED_ERROR = 1.0
+IN_VAIN, IDLE_STRETCH = 0.9, 0.2
 
 
 def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
     return runs if len(runs) <= most else runs[np.sort(rng.choice(len(runs), most, replace=False))]
 
 
-def _last_shortfall(request: FitRequest) -> float | None:
+def _last_shortfall(request: FitRequest, far_runs: FarRuns | None) -> float | None:
     """Return the factor by which the last emulator's variance fell short on unseen runs, or None if unchecked."""
     if request.previous is None or request.validation is None:
         return None
     cube, outputs = request.validation
+    if far_runs and not (far := np.isin(outputs, far_runs.outputs)).all():
+        cube, outputs = cube[~far], outputs[~far]
     mean, own, noise = request.previous.latent(cube)
     return shortfall((request.previous.scale.forward(outputs) - mean) / np.sqrt(own + noise + 1e-300))
 
@@ -46,26 +60,54 @@ def _only_noise_is_left(model: Model) -> bool:
     )
 
 
-def _choose(request: FitRequest, runs: Training, trusted: bool, scale: Scale | None = None) -> Model:
-    """Choose a model for the runs, by retuning the last wave's form or by searching for a new one.
+def _choose(request: FitRequest, runs: Training, trusted: bool, varied: bool = True) -> list[Model]:
+    """Return the models that may join the average, by retuning the last wave's forms or by searching for new ones.
 
     `trusted` says that the last wave's emulator predicted this wave's runs as well as it claimed to.
     """
-    rng, last, target = request.seed.rng(), request.previous, request.target
-    exploring = int(np.clip(EXPLORING_RUNS_PER_INPUT * len(runs.points), EXPLORING_RUNS, TUNING_RUNS))
-    few, many = _some(runs, exploring, rng), _some(runs, TUNING_RUNS, rng)
-    carried = [retune(many, last.form)] if last else []
-    if carried and (carried[0].suffices(target) or (trusted and _only_noise_is_left(carried[0]))):
-        model = carried[0]
-    else:
-        scales = [scale] if scale else list(scales_to_try(runs, target))
-        model = explore(few, scales, target, carried if few is many else [retune(few, old.form) for old in carried])
-        if few is not many:
-            model = best_of([retune(many, model.form), *carried], target)
-    if many is runs:
-        return model
-    model = Model.of(runs, model.form)
+    rng, target, family = request.seed.rng(), request.target, request.known.kernel
+    exploring = int(np.clip(EXPLORING_RUNS_PER_INPUT * len(runs.points), EXPLORING_RUNS, MOST_TUNED_RUNS))
+    few, many = _some(runs, exploring, rng), _some(runs, MOST_TUNED_RUNS, rng)
+    carried = [_retuned(many, form) for form in (request.previous.forms if request.previous else ())]
+    models = [old for old in carried if old.suffices(target) or (trusted and _only_noise_is_left(old))][:1]
+    if not models:
+        scales = list(scales_to_try(runs, target, request.known))
+        radial = [old for old in carried if isinstance(old.posterior.kernel, Kernel)]
+        best = explore(
+            few, scales, target, radial if few is many else [retune(few, old.form) for old in radial], family
+        )
+        models = [best if few is many else best_of([retune(many, best.form), *radial], target)]
+        # A search on as many runs as this one would have has come to nothing before.
+        in_vain = carried and radial == carried and request.previous.freedom >= IN_VAIN * exploring
+        varied &= not (family or in_vain) and len(runs.points) <= MOST_PRODUCT_INPUTS
+        if varied and not _is_settled(models[0], target):
+            products = sorted(_until_one_suffices(product_models(few, scales, best, rng), target), key=by_loss)
+            models += products if few is many else [_retuned(many, each.form) for each in products[:RETUNED_PRODUCTS]]
+        models += [old for old in carried if old not in radial]
+    return [model if many is runs else _of_all(runs, model.form) for model in models]
+
+
+def _retuned(runs: Training, form: Form) -> Model:
+    if isinstance(form.kernel, Kernel):
+        return retune(runs, form)
+    form = form._replace(kernel=replace(form.kernel, nugget=max(form.kernel.nugget, 1e-9)))
+    return tuned(runs, form) if len(runs) <= EXPLORING_RUNS else tuned(runs, form, [RETUNING_STEPS])
+
+
+def _of_all(runs: Training, form: Form) -> Model:
+    model = Model.of(runs, form)
     return replace(model, posterior=select_terms(model.posterior, rounds=2))
+
+
+def _is_settled(model: Model, target: Target | None) -> bool:
+    return model.suffices(target, SETTLED_ERROR) or _only_noise_is_left(model)
+
+
+def _until_one_suffices(models: Iterable[Model], target: Target | None) -> Iterator[Model]:
+    for model in models:
+        yield model
+        if model.suffices(target):
+            return
 
 
 def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
@@ -74,74 +116,90 @@ def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
     Return None if too few points have replicates.
     """
     repeated = runs[runs.counts > 1]
-    if len(repeated) < FEWEST_REPLICATED_POINTS:
+    if len(repeated) < FEWEST_REPLICATED_POINTS or request.known.noise_sd is not None:
         return None
     halves = (repeated.counts - 1) / 2
     relative = repeated.scatter / (2 * halves) / (runs.scatter.sum() / runs.replicates)
     logs = np.log(np.maximum(relative, 1e-6)) - digamma(halves) + np.log(halves)
     ones = np.ones(len(logs))
     training = Training(repeated.points, logs, ones, 0 * ones, polygamma(1, halves) + 0.05)
-    model = _choose(replace(request, previous=None, target=None), training, trusted=False, scale=Scale())
+    plain = replace(request, previous=None, target=None, known=Output(scale="linear"))
+    (model,) = _choose(plain, training, trusted=False, varied=False)
     return GaussianProcess.of(
         model.posterior, space=request.space, output="noise", kind="adaptive", ridges=model.ridges
     )
 
 
-def _emulator(request: FitRequest, model: Model, last_shortfall: float | None, **parts: Any) -> GaussianProcess:
+def _member(request: FitRequest, model: Model, last_shortfall: float | None, **parts: Any) -> GaussianProcess:
     """Make an emulator from a model, with its variance widened to allow for the choice of its form.
 
     Leave-one-out errors flatter a form that was chosen on the same runs, the more so the more was chosen. The
     allowances were set from errors on fresh runs of the tuning problems. They vanish as runs accumulate, and fall
     mostly on the emulator's own variance, so that they cost little once noise sets the size.
     """
-    complexity = model.complexity
+    complexity, leverage = model.complexity, float(np.mean(model.leverage))
     if last_shortfall is None:  # with no check yet, expect what first emulators typically show
-        last_shortfall = 1 + 150 * complexity**2
-    last_shortfall = max(last_shortfall, 1.0)
-    doubt = (1.15 + 4 * complexity + 30 * complexity**2) * min(last_shortfall**0.3, 3.0)
+        last_shortfall = 1 + 150 * (complexity + leverage) ** 2
+    doubt = model.flattery * min(max(last_shortfall, 1.0) ** 0.3, 3.0)
     # Errors far below the target's sd can be given the benefit of the doubt at no cost in size.
     spare = 2 if model.suffices(request.target, share=0.1) else 1
     widening = replace(model.calibration[0].times(spare * (1 + 12 * complexity**2)), doubt=doubt)
-    parts |= {"space": request.space, "output": request.output, "kind": "adaptive", "last_shortfall": last_shortfall}
+    parts |= {
+        "space": request.space,
+        "output": request.output,
+        "kind": "adaptive",
+        "last_shortfall": max(last_shortfall, 1.0),
+    }
     ridges = model.ridges.with_margins(model.posterior.training.points[: request.space.dimension])
     return GaussianProcess.of(
         model.posterior, scale=model.scale, ridges=ridges, widening=widening, kernel_selects=True, **parts
     )
 
 
-def _patches(
-    request: FitRequest, runs: Training, whole: Model, last_shortfall: float | None, **parts: Any
-) -> dict[int, GaussianProcess]:
-    """Fit an emulator to each part of NROY space, and return those with clearly narrower honest bars than `whole`."""
-    if request.parts is None or whole.suffices(request.target):
+def _stretches(members: Sequence[GaussianProcess]) -> tuple[float, ...]:
+    """Return how much each input counts in a distance: fully if any member uses it, and otherwise a little."""
+    active = {name for member in members for name in member.active_inputs}
+    return tuple(1.0 if name in active else IDLE_STRETCH for name in members[0].space.names)
+
+
+def _noise_declared(request: FitRequest, runs: Training) -> float | None:
+    if request.known.noise_sd is not None:
+        return request.known.noise_sd**2
+    identical = len(runs) < len(request.outputs) and not runs.scatter.any() and np.ptp(runs.values)
+    return 0.0 if identical else None
+
+
+def _blind_spots(request: FitRequest, runs: Training) -> dict[str, Any]:
+    """Return the arguments of `Average` that keep it from claiming anything where the runs have not been."""
+    spots, target, usual = BlindSpots.of(runs.points), request.target, float(np.median(runs.values))
+    if not (unseen := spots.share(request.space)) and (np.ptp(runs.values) or not target):
         return {}
-    distances, patches = request.parts.distances(runs.points.T), {}
-    for label, to_part in enumerate(distances):
-        # Runs a little over the border train it too, so that it need not extrapolate there.
-        near, inside = (to_part <= overlap * distances.min(axis=0) + 1e-12 for overlap in (PART_OVERLAP, 1))
-        if inside.sum() < FEWEST_RUNS_IN_A_PART or near.mean() > 0.9:
-            continue
-        model = _choose(replace(request, previous=None), runs[near], trusted=False, scale=whole.scale)
-        gain = np.mean(whole.log_widths(request.target)[inside] - model.log_widths(request.target)[inside[near]])
-        if gain > PART_GAIN + 2 * (model.complexity - whole.complexity):
-            patches[label] = _emulator(request, model, last_shortfall, **parts)
-    return patches
+    notes = (spots.note(request.space),) if unseen else ()
+    return {"blind_spots": spots, "possible": (target.low, target.high) if target else (usual, usual), "notes": notes}
 
 
-def fit_adaptive(request: FitRequest) -> GaussianProcess:
-    runs = Training.of(request.cube, request.outputs).without_twins(request.seed.child("twins").rng())
+def fit_adaptive(request: FitRequest) -> Average:
+    every_run = Training.of(request.cube, request.outputs)
+    far_runs, runs = FarRuns.among(every_run.without_twins(request.seed.child("twins").rng()), request.target)
     require_few_points(len(runs))
+    runs = replace(runs, declared_noise=(request.known.noise_sd or 0.0) ** 2)
     if noise_model := _noise_model(request, runs):
         logs = noise_model.mean(runs.points.T)
         runs = replace(
             runs, noise=np.exp(np.clip(logs, noise_model.training.values.min(), noise_model.training.values.max()))
         )
-    last_shortfall = _last_shortfall(request)
-    model = _choose(request, runs, trusted=last_shortfall is not None and last_shortfall < HONEST_SHORTFALL)
-    parts: dict[str, Any] = {"noise_model": noise_model}
-    if patches := _patches(request, runs, model, last_shortfall, **parts):
-        note = (
-            f"{request.output}: {len(patches)} separate part(s) of NROY space validate better with their own emulator."
-        )
-        parts |= {"cells": request.parts, "patches": patches, "notes": (note,)}
-    return _emulator(request, model, last_shortfall, **parts)
+    last_shortfall = _last_shortfall(request, far_runs)
+    trusted = last_shortfall is not None and last_shortfall < HONEST_SHORTFALL
+    models, weights = weighed(_choose(request, runs, trusted), request.target, checked=last_shortfall is not None)
+    members = tuple(_member(request, model, last_shortfall, noise_model=noise_model) for model in models)
+    return Average(
+        members=members,
+        weights=tuple(weights.tolist()),
+        narrowing=1.0 if last_shortfall is None else narrowing(models, weights),
+        far_runs=far_runs,
+        bounds_declared=(request.known.low, request.known.high),
+        noise_declared=_noise_declared(request, every_run),
+        stretches=_stretches(members) if mostly_plateaus(runs) else (),
+        last_shortfall=members[0].last_shortfall,
+        **_blind_spots(request, every_run),
+    )

@@ -7,7 +7,9 @@ import numpy as np
 
 from hmstudy.emulators.adaptive.selection import entry_price, is_exact
 from hmstudy.emulators.gp.form import Form
+from hmstudy.emulators.gp.likelihood import Derivatives, derivatives, objective
 from hmstudy.emulators.gp.posterior import Posterior
+from hmstudy.emulators.gp.product_kernel import ProductKernel
 from hmstudy.emulators.gp.ridges import Ridges
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import Widening, local_widening, shortfall
@@ -21,6 +23,16 @@ NEGLIGIBLE_ERROR, NEGLIGIBLE_SHARE = 0.4, 0.002
 CLEAR_MISS, FEWEST_EITHER_SIDE = 10.0, 20
 # Error bars are narrowed only on the word of many more runs than this.
 SCEPTICISM_RUNS = 30
+MOST_TUNED_RUNS, MOST_LEVERAGE = 1000, 0.8
+
+
+def log_scores(errors: Array, sds: Array) -> Array:
+    """Return the log density of each standardised error, under Student's t with the spread that fits them best."""
+    squares = errors**2
+    spread = squares.mean() + 1e-12
+    for _ in range(8):
+        spread = np.mean((SCORE_FREEDOM + 1) * squares / (SCORE_FREEDOM + squares / spread)) + 1e-12
+    return -np.log(sds * np.sqrt(spread)) - (SCORE_FREEDOM + 1) / 2 * np.log1p(squares / spread / SCORE_FREEDOM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +52,33 @@ class Model:
         return Form(self.scale, self.ridges, self.posterior.basis, self.posterior.kernel)
 
     @cached_property
+    def _curvature(self) -> Derivatives:
+        return derivatives(self.posterior)
+
+    @cached_property
+    def leverage(self) -> Array | float:
+        """The share of each run's leave-one-out error that a product kernel's many parameters have fitted away."""
+        posterior = self.posterior
+        if not isinstance(posterior.kernel, ProductKernel) or len(posterior.training) > MOST_TUNED_RUNS:
+            return 0.0
+        moves = self._curvature.moves
+        pulls = posterior.whiten(moves, transposed=True).T
+        explained = np.sum(pulls * np.linalg.solve(moves.T @ moves + posterior.kernel.log_prior()[2], pulls), axis=0)
+        return np.minimum(explained / posterior.precision_diagonal(), MOST_LEVERAGE)
+
+    @cached_property
+    def evidence(self) -> float:
+        """Laplace's approximation to the log probability of the runs, in the user's units, under a product kernel."""
+        values, prior = self.posterior.training.values, self.posterior.kernel.log_prior()[2]
+        narrowing = np.linalg.slogdet(self._curvature.information)[1] - np.linalg.slogdet(prior)[1]
+        stretching = np.log(self.scale.slope(self.scale.back(values))).mean() * (len(values) - 1)
+        return float(objective(self.posterior) - narrowing / 2 - stretching)
+
+    @cached_property
     def errors(self) -> tuple[Array, Array]:
         """The standardised leave-one-out errors, and the standard deviations that they were divided by."""
         errors, variances = self.posterior.leave_one_out()
+        errors, variances = errors / (1 - self.leverage), variances / (1 - self.leverage)
         sds = np.sqrt(variances + (1e-13 * self.posterior.training.values) ** 2 + 1e-300)
         return errors / sds, sds
 
@@ -59,12 +95,7 @@ class Model:
     @cached_property
     def loss(self) -> float:
         """The negative leave-one-out log score, in the user's units under Student's t, plus a price for complexity."""
-        squares = self.errors[0] ** 2
-        spread = squares.mean() + 1e-12
-        for _ in range(8):
-            spread = np.mean((SCORE_FREEDOM + 1) * squares / (SCORE_FREEDOM + squares / spread)) + 1e-12
-        tails = (SCORE_FREEDOM + 1) / 2 * np.log1p(squares / spread / SCORE_FREEDOM)
-        return float(np.sum(np.log(self._sds_in_users_units * np.sqrt(spread)) + tails)) + self._price
+        return self._price - float(log_scores(self.errors[0], self._sds_in_users_units).sum())
 
     @cached_property
     def calibration(self) -> tuple[Widening, Array]:
@@ -99,8 +130,15 @@ class Model:
     def complexity(self) -> float:
         """The number of parameters that were chosen or tuned, divided by the number of points, and at most 0.5."""
         lengths = self.posterior.kernel.lengths
-        tuned = np.count_nonzero(lengths < 100 * lengths.min()) + np.count_nonzero(self.ridges.weights)
+        tuned = np.count_nonzero(self.ridges.weights)
+        if not isinstance(self.posterior.kernel, ProductKernel):  # whose parameters `leverage` allows for
+            tuned += np.count_nonzero(lengths < 100 * lengths.min())
         return min(float(tuned + len(self.posterior.basis)) / len(self.posterior.training), 0.5)
+
+    @cached_property
+    def flattery(self) -> float:
+        """The factor by which choosing the form on the same runs typically understates its variance."""
+        return (1.15 + 4 * self.complexity + 30 * self.complexity**2) / (1 - float(np.mean(self.leverage)))
 
     def suffices(self, target: Target | None, share: float = NEGLIGIBLE_ERROR) -> bool:
         """Return whether the errors are within `share` of the target's sd, so that a better fit would not matter."""

@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from hmstudy.emulators.gp.basis import Basis
 from hmstudy.emulators.gp.compiled.loops import polynomial_and_envelope
 from hmstudy.emulators.gp.compiled.products import KernelProducts
+from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.posterior import Posterior, column_squares
 from hmstudy.emulators.gp.ridges import Ridges
 from hmstudy.emulators.gp.widening import Widening
@@ -60,6 +61,7 @@ class SingleMeanBound(TrendBound):
     def __init__(self, posterior: Posterior) -> None:
         super().__init__(posterior)
         kernel, runs = posterior.kernel, posterior.training.points
+        assert isinstance(kernel, Kernel)
         weights = posterior.share * posterior.alpha
         self.size = np.abs(weights).sum() + 1e-300  # keeps any units within float32's range
         self.products = KernelProducts.of(kernel, runs, Basis(()), weights[None] / self.size, dtype=np.float32)
@@ -150,6 +152,7 @@ def _bounds_of(posterior: Posterior) -> list[Bound]:
         correlations = posterior.kernel.matrix(points, points) + 1e-12 * np.eye(points.shape[1])
         order = lapack.dpstrf(correlations.T, lower=True, overwrite_a=True)[1] - 1
         sizes = (int(share * len(order)) for share in SUBSET_SHARES)
-        bounds += [SingleMeanBound(posterior), MeanBound(posterior)]
+        bounds += [SingleMeanBound(posterior)] if isinstance(posterior.kernel, Kernel) else []
+        bounds += [MeanBound(posterior)]
         bounds += [SubsetBound(posterior, order[:size]) for size in sizes if size >= FEWEST_IN_A_SUBSET]
     return sorted(bounds, key=lambda bound: bound.cost)

@@ -1,4 +1,4 @@
-"""The division of the cube among the separate parts of an NROY space."""
+"""The division of the cube among the separate parts of an NROY space, which emulators of format 1 may have."""
 
 from dataclasses import dataclass, field
 
@@ -14,11 +14,6 @@ class Cells:
     anchors: Array = field(default_factory=lambda: np.empty((0, 0)))
     labels: Array = field(default_factory=lambda: np.empty(0, int))
 
-    def distances(self, cube: Array) -> Array:
-        """Return the squared distance from each point to each part's nearest anchor, with a row for each part."""
-        squares = (self.anchors**2).sum(axis=1)[:, None] - 2 * self.anchors @ cube.T + (cube**2).sum(axis=1)
-        return np.array([squares[self.labels == label].min(axis=0) for label in range(self.labels.max() + 1)])
-
     def of(self, cube: Array) -> Array:
         """Return the label of the part that each row of `cube` belongs to."""
-        return self.distances(cube).argmin(axis=0)
+        return self.labels[np.argmin((self.anchors**2).sum(axis=1)[:, None] - 2 * self.anchors @ cube.T, axis=0)]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hmstudy.emulators.gp.basis import Basis
-from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.posterior import Posterior
+from hmstudy.emulators.gp.product_kernel import AnyKernel
 from hmstudy.emulators.gp.ridges import Ridges
 from hmstudy.emulators.gp.training import Training
 from hmstudy.problem import Scale
@@ -17,7 +17,7 @@ class Form(NamedTuple):
     scale: Scale
     ridges: Ridges
     basis: Basis
-    kernel: Kernel
+    kernel: AnyKernel
 
     def fitted_to(self, runs: Training) -> Posterior:
         """Return the posterior given runs in the user's units. The nugget grows while the matrix is singular."""

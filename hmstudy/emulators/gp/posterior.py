@@ -9,12 +9,10 @@ from scipy.linalg import blas, lapack, qr, solve_triangular
 
 from hmstudy.emulators.gp.basis import Basis
 from hmstudy.emulators.gp.compiled.products import KernelProducts
-from hmstudy.emulators.gp.kernel import Kernel
+from hmstudy.emulators.gp.product_kernel import AnyKernel
 from hmstudy.emulators.gp.training import Training
 from hmstudy.problem import Array
-from hmstudy.workers import blocks
 
-FOURIER_FEATURES = 256
 ROUNDING = 1e-13
 
 
@@ -28,7 +26,7 @@ class Posterior:
     The runs' correlation matrix is factorised as A = L L', and their terms H as L^-1 H = Q R.
     """
 
-    def __init__(self, training: Training, basis: Basis, kernel: Kernel) -> None:
+    def __init__(self, training: Training, basis: Basis, kernel: AnyKernel) -> None:
         self.training, self.kernel = training, kernel
         self.share = 1 - kernel.nugget
         nuggets = kernel.nugget * training.nugget_weights
@@ -71,7 +69,7 @@ class Posterior:
         other._fit_trend(basis)
         return other
 
-    def with_kernel(self, kernel: Kernel) -> "Posterior | None":
+    def with_kernel(self, kernel: AnyKernel) -> "Posterior | None":
         """Return the posterior under another kernel, or None if rounding leaves its correlation matrix singular."""
         try:
             return Posterior(self.training, self.basis, kernel)
@@ -103,6 +101,10 @@ class Posterior:
         inverse = lapack.dlauum(self.inverse_factor, lower=True)[0]
         return blas.dsyrk(-1.0, self.trend_weights, beta=1.0, c=inverse, lower=True, overwrite_c=True)
 
+    def precision_diagonal(self) -> Array:
+        inverse_diagonal = column_squares(self.inverse_factor) if self.kernel.correlated else self.factor**-2
+        return np.maximum(inverse_diagonal - column_squares(self.trend_weights.T), 1e-12 * inverse_diagonal)
+
     def restricted_likelihood(self) -> float:
         """Return the log likelihood, up to a constant, with the coefficients and the variance integrated out."""
         trend = 2 * np.log(np.abs(np.diagonal(self.r))).sum()
@@ -110,8 +112,7 @@ class Posterior:
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Return the error (observed less predicted) and the variance at each run, from a fit to the other runs."""
-        inverse_diagonal = column_squares(self.inverse_factor) if self.kernel.correlated else self.factor**-2
-        precision = np.maximum(inverse_diagonal - column_squares(self.trend_weights.T), 1e-12 * inverse_diagonal)
+        precision = self.precision_diagonal()
         errors = self.alpha / precision
         squares = np.maximum(self.squares - self.alpha * errors, 1e-12 * self.squares)
         return errors, squares / max(self.freedom - 3, 1) / precision
@@ -162,29 +163,19 @@ class Posterior:
             self.share * self.kernel.matrix(points, points) - explained.T @ explained + trend.T @ trend
         )
 
-    def errors(self, count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
-        """Return a function from points to `count` joint draws of the surface less its mean, with a column for each.
+    def errors(self, anchors: Array, count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
+        """Return a function from points to `count` joint draws of the surface less its mean, with a row for each.
 
-        Each is a draw from the prior, less what this fit would predict from that draw's values at the runs.
+        The draws are exact at the `anchors`, and elsewhere are what those values predict.
         """
-        frequencies = self.kernel.frequencies(FOURIER_FEATURES * self.kernel.correlated, rng)
-        weights = rng.standard_normal((2 * len(frequencies), count)) * np.sqrt(self.share / FOURIER_FEATURES)
-
-        def prior(points: Array) -> Array:
-            angles = points.T @ frequencies.T
-            return np.hstack([np.cos(angles), np.sin(angles)]) @ weights
-
-        noise_sd = np.sqrt(self.kernel.nugget * self.training.nugget_weights)[:, None]
-        whitened = self.whiten(prior(self.training.points) + noise_sd * rng.standard_normal((len(noise_sd), count)))
-        projection = self.q.T @ whitened
-        beta, alpha = self.inverse_r.T @ projection, self.whiten(whitened - self.q @ projection, transposed=True)
-
-        def draws(points: Array) -> Array:
-            errors = np.empty((points.shape[1], count))
-            for block in blocks(len(errors), 256):
-                errors[block] = prior(points[:, block]) - self.basis(points[:, block]).T @ beta
-                if self.kernel.correlated:
-                    errors[block] -= self.share * (self.kernel.matrix(points[:, block], self.training.points) @ alpha)
-            return np.sqrt(self.scale) * errors
-
-        return draws
+        variances, directions = np.linalg.eigh(self.covariance(anchors))
+        kept = variances > max(1e-10 * variances[-1], -10 * variances[0], 1e-300)
+        weights = self.scale * directions[:, kept] / np.sqrt(variances[kept]) @ rng.standard_normal((kept.sum(), count))
+        runs = self.training.points[:, self._sources]
+        explained = np.zeros((len(self.training), count))
+        if self.kernel.correlated:
+            explained = self.whiten(self.share * self.kernel.matrix(runs, anchors) @ weights)
+        trend = self.inverse_r @ self.basis(anchors) @ weights - self.q.T @ explained
+        alpha = -self.whiten(explained + self.q @ trend, transposed=True)[self._sources]
+        linear = np.vstack([self.share * alpha, self.share * weights[self._sources], self.inverse_r.T @ trend])
+        return KernelProducts.of(self.kernel, np.hstack([runs, anchors[:, self._sources]]), self.basis, linear.T)

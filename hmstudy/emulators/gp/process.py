@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +15,7 @@ from hmstudy.emulators.gp.form import Form
 from hmstudy.emulators.gp.interning import interned
 from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.posterior import Posterior
+from hmstudy.emulators.gp.product_kernel import AnyKernel, ProductKernel
 from hmstudy.emulators.gp.ridges import Ridges
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import Widening
@@ -25,6 +26,12 @@ from hmstudy.workers import one_thread
 
 # Beside an unplaced step, what the other side would give lies this many standard deviations off.
 OTHER_SIDE_SDS = 2.5
+ANCHORS = 300
+
+
+def with_variance(draws: Array, variance: Array) -> Array:
+    """Rescale draws, which have a column for each point, to have the given variance at each."""
+    return draws * np.sqrt(variance / (np.mean(draws**2, axis=0) + 1e-300))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -39,7 +46,7 @@ class GaussianProcess(Emulator):
     kind: str
     training: Training
     basis: Basis
-    kernel: Kernel
+    kernel: AnyKernel
     ridges: Ridges = field(default_factory=Ridges)
     scale: Scale = field(default_factory=Scale)
     widening: Widening = field(default_factory=Widening)
@@ -47,7 +54,7 @@ class GaussianProcess(Emulator):
     """An emulator of the log of the relative noise variance, or None unless replicates have measured that."""
     cells: Cells = field(default_factory=Cells)
     patches: "dict[int, GaussianProcess]" = field(default_factory=dict)
-    """Emulators on the same scale, keyed by cell, each of which predicts in place of this one within its cell."""
+    """Emulators, keyed by cell, that each predict in place of this one there. Only folders of format 1 have any."""
     last_shortfall: float = 1.0
     """The factor, at least 1, by which the variance of the last wave's emulator fell short on this wave's runs."""
     kernel_selects: bool = False
@@ -67,6 +74,10 @@ class GaussianProcess(Emulator):
     @property
     def form(self) -> Form:
         return Form(self.scale, self.ridges, self.basis, self.kernel)
+
+    @property
+    def forms(self) -> list[Form]:
+        return [self.form]
 
     @cached_property
     def bounds(self) -> Ladder:
@@ -163,12 +174,18 @@ class GaussianProcess(Emulator):
     def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
         """Return a function from points to joint draws of the noise-free simulator, with a column for each draw."""
         rng = seed.rng()
-        errors = {each: each.posterior.errors(count, rng) for each in (self, *self.patches.values())}
+        anchors = self.space.uniform(ANCHORS, rng)
+        parts = (self, *self.patches.values())
+        errors = {each: each.posterior.errors(each.features(anchors), count, rng) for each in parts}
+
+        # Later runs crowd into NROY space. The loneliest ones show best how the emulator does over the rest.
+        values, (_, means, variances, _) = self.left_out()
+        lonely = np.argsort(self.posterior.precision_diagonal())[: -(-len(values) // 3)]
+        shortfall = max(float(np.mean((values - means)[lonely] ** 2 / (variances[lonely] + 1e-300))), 1.0)
 
         def surfaces(each: GaussianProcess, cube: Array) -> Array:
-            features = each.features(cube)
-            mean = each.posterior.mean(features)
-            return mean + np.sqrt(each.widening(features, mean) * each.widening.doubt) * errors[each](features).T
+            mean, own, _ = each._unpatched_latent(cube)
+            return mean + with_variance(errors[each](each.features(cube)), own * shortfall)
 
         return one_thread(lambda cube: self.scale.back(self.by_patch(cube, surfaces)).T)
 
@@ -211,7 +228,12 @@ class GaussianProcess(Emulator):
         }
         arrays = {"basis.factors": self.basis.factors}
         for part in _PARTS:
-            values = {each.name: getattr(getattr(self, part), each.name) for each in fields(getattr(self, part))}
+            member = getattr(self, part)
+            values = (
+                member.state()
+                if isinstance(member, ProductKernel)
+                else {each.name: getattr(member, each.name) for each in fields(member)}
+            )
             meta[part] = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
             arrays |= {f"{part}.{name}": value for name, value in values.items() if name not in meta[part]}
         nested = {f"patch{label}": patch for label, patch in self.patches.items()} | {"noise": self.noise_model}
@@ -223,11 +245,10 @@ class GaussianProcess(Emulator):
 
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "GaussianProcess":
-        def under(part: str) -> dict[str, Array]:
-            return {name.partition(".")[2]: value for name, value in arrays.items() if name.startswith(f"{part}.")}
-
+        under = partial(arrays_under, arrays)
         inputs = {name: Input(low, high, scale, integer=whole) for name, low, high, scale, whole in meta["inputs"]}
         nested = {part: cls.from_state(inner, under(part)) for part, inner in meta["nested"].items()}
+        kinds: dict[str, Any] = _PARTS | ({"kernel": ProductKernel.from_state} if "kernel.shares" in arrays else {})
         return cls(
             space=Space(inputs),
             output=meta["output"],
@@ -239,7 +260,7 @@ class GaussianProcess(Emulator):
             scale=Scale(**(meta["scale"] or {})),
             noise_model=nested.pop("noise", None),
             patches={int(part.removeprefix("patch")): patch for part, patch in nested.items()},
-            **{part: kind(**meta[part], **under(part)) for part, kind in _PARTS.items()},
+            **{part: kind(**meta[part], **under(part)) for part, kind in kinds.items()},
         )
 
 
@@ -250,6 +271,11 @@ _PARTS: dict[str, Any] = {
     "widening": Widening,
     "cells": Cells,
 }
+
+
+def arrays_under(arrays: dict[str, Array], part: str) -> dict[str, Array]:
+    """Return the arrays of one part of a state, under the names that the part gave them."""
+    return {name.partition(".")[2]: value for name, value in arrays.items() if name.startswith(f"{part}.")}
 
 
 def _received(token: str, meta: dict[str, Any], arrays: dict[str, Array]) -> GaussianProcess:

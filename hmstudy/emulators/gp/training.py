@@ -6,6 +6,8 @@ import numpy as np
 
 from hmstudy.problem import Array
 
+DECLARED_REPLICATES = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -18,6 +20,8 @@ class Training:
     """The sum of squares of each point's replicates about their mean."""
     noise: Array
     """The relative noise variance at each point, which is 1 everywhere unless it is known to vary."""
+    declared_noise: float = 0.0
+    """A noise variance that the user has stated. It counts as much as `DECLARED_REPLICATES` a point would."""
 
     @classmethod
     def of(cls, cube: Array, outputs: Array) -> "Training":
@@ -37,7 +41,9 @@ class Training:
 
     def __getitem__(self, rows: Array) -> "Training":
         points = np.ascontiguousarray(self.points[:, rows])
-        return Training(points, self.values[rows], self.counts[rows], self.scatter[rows], self.noise[rows])
+        return Training(
+            points, self.values[rows], self.counts[rows], self.scatter[rows], self.noise[rows], self.declared_noise
+        )
 
     def without_twins(self, rng: np.random.Generator) -> "Training":
         """Keep one of each set of runs that differ only in an input that provably does nothing (factorial designs).
@@ -62,8 +68,8 @@ class Training:
     @property
     def replicates(self) -> int:
         """The total number of runs beyond the first at each point."""
-        return int(self.counts.sum()) - len(self)
+        return int(self.counts.sum()) - len(self) + DECLARED_REPLICATES * len(self) * (self.declared_noise > 0)
 
     @property
     def replicate_scatter(self) -> float:
-        return float((self.scatter / self.noise).sum())
+        return float((self.scatter / self.noise).sum()) + DECLARED_REPLICATES * len(self) * self.declared_noise

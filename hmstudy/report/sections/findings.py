@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from hmstudy.analysis.comparison import MATCH, last_wave
+from hmstudy.analysis.pseudo_truths import needs_fitting, truth_kept
 from hmstudy.analysis.ranges import nroy_ranges
 from hmstudy.matching.history import History, Wave
 from hmstudy.report.blocks import Block, Text, Tiles
@@ -16,11 +17,13 @@ from hmstudy.strategies.roles import PAPERS_GP
 ENOUGH_TRUTH, ENOUGH_VALID = 0.95, 0.9
 CONSTRAINED = 0.15
 MAX_PROBLEMS, MAX_NOTES = 6, 5
+MOST_VALUES_TO_FIT = 5000
 
 NEXT_STEP = {
     "shrinking": "run another wave.",
     "converged": "more runs will change little. To narrow the space, add targets or reduce their errors.",
     "emulator-limited": "make a larger wave, so that the emulators have more to learn from.",
+    "searching": "run another wave, which goes to look for a match.",
     "empty": "check the targets' units and errors, and the inputs' ranges. If those are right, the simulator cannot "
     "match without more discrepancy.",
 }
@@ -28,6 +31,7 @@ ENDINGS = {
     "shrinking": "still shrinking",
     "converged": "at the limit set by the stated errors",
     "emulator-limited": "held back by the emulators",
+    "searching": "still searching for a match",
     "empty": "empty",
 }
 
@@ -57,6 +61,18 @@ def _interval(wave: Wave) -> str:
     return f"95% interval {percent(wave.volume.low)} to {percent(wave.volume.high)}"
 
 
+def _estimated_truth(history: History) -> tuple[str, str]:
+    if not history.nroy.targets:
+        return "all", "nothing is ruled out yet"
+    if needs_fitting(history) and len(history.runs) * len(history.nroy.targets) > MOST_VALUES_TO_FIT:
+        return "not estimated", "hm.truth_kept gives it"
+    kept = truth_kept(history)
+    return (
+        f"about {share(kept.value)}",
+        f"estimated from pseudo-truths; 95% interval {share(kept.low)} to {share(kept.high)}",
+    )
+
+
 def _tiles(history: History, row: Any, invalid: int) -> Tiles:
     last, runs = history.waves[-1], history.runs
     failed, checked = (runs["status"] == "failed").sum(), len(last.diagnostics)
@@ -64,7 +80,7 @@ def _tiles(history: History, row: Any, invalid: int) -> Tiles:
     return Tiles(
         [
             ("NROY space", percent(last.volume.value) if last.volume.value else "empty", _interval(last)),
-            ("Truth kept", *(("unknown", "needs a known truth") if pd.isna(row.truth_kept) else truth)),
+            ("Truth kept", *(_estimated_truth(history) if pd.isna(row.truth_kept) else truth)),
             (
                 "Simulator runs",
                 f"{len(runs):,}",

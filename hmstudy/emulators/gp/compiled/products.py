@@ -3,20 +3,25 @@
 Arrays of points and of runs have a column for each point.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hmstudy.emulators.gp.basis import Basis
+from hmstudy.emulators.gp.compiled.factors import multiply_factors
 from hmstudy.emulators.gp.compiled.jit import jit
 from hmstudy.emulators.gp.compiled.loops import correlate_in_place, monomials
 from hmstudy.emulators.gp.compiled.tiles import PANEL_ROWS, STRIP_BYTES, pack, panel_product, row_product
-from hmstudy.emulators.gp.kernel import Kernel
+from hmstudy.emulators.gp.product_kernel import AnyKernel, ProductKernel
 from hmstudy.problem import Array
+from hmstudy.workers import blocks
 
-# What an exponential costs, in multiplications of the same precision.
-EXP_COST = 30
+# What an exponential and one factor of a product kernel cost, in multiplications of the same precision.
+EXP_COST, FACTOR_COST = 30, 20
+FACTORED_POINTS = 256
 
 
 @jit
@@ -29,7 +34,34 @@ def _aligned(rows: int, like: Array) -> Array:
 
 
 @jit
-def _products(
+def _finish_strip(
+    z: Array, linear: Array, panels: Array, depths: Array, groups: Array, tile: Array, squares: Array,
+    out: Array, start: int, width: int,
+) -> None:  # fmt: skip
+    """Write the products of one strip's z into `width` columns of `out`."""
+    lanes = STRIP_BYTES // linear.itemsize
+    for row in range(len(linear)):
+        row_product(linear[row], z, len(z), tile)
+        for i in range(width):
+            out[row, start + i] = tile[0, i]
+    squares[:] = 0
+    offset = 0
+    for panel in range(len(depths)):
+        panel_product(panels[offset:], z, depths[panel], tile)
+        offset += depths[panel] * PANEL_ROWS
+        group = groups[panel]
+        for i in range(lanes):
+            more = squares[group, i]
+            for row in range(PANEL_ROWS):
+                more += tile[row, i] * tile[row, i]
+            squares[group, i] = more
+    for group in range(len(out) - len(linear)):
+        for i in range(width):
+            out[len(linear) + group, start + i] = squares[group, i]
+
+
+@jit
+def _radial_products(
     points: Array, stretches: Array, centres: Array, shape: Array, factors: Array,
     linear: Array, panels: Array, depths: Array, groups: Array, out: Array,
 ) -> None:  # fmt: skip
@@ -53,24 +85,39 @@ def _products(
             panel_product(centres[panel], lifted, dimension + 2, z[panel * PANEL_ROWS :])
         correlate_in_place(z.reshape(-1)[: runs * lanes], shape)
         monomials(raw, factors, z[runs:])
-        for row in range(len(linear)):
-            row_product(linear[row], z, len(z), tile)
-            for i in range(width):
-                out[row, start + i] = tile[0, i]
-        squares[:] = 0
-        offset = 0
-        for panel in range(len(depths)):
-            panel_product(panels[offset:], z, depths[panel], tile)
-            offset += depths[panel] * PANEL_ROWS
-            group = groups[panel]
-            for i in range(lanes):
-                more = squares[group, i]
-                for row in range(PANEL_ROWS):
-                    more += tile[row, i] * tile[row, i]
-                squares[group, i] = more
-        for group in range(len(out) - len(linear)):
-            for i in range(width):
-                out[len(linear) + group, start + i] = squares[group, i]
+        _finish_strip(z, linear, panels, depths, groups, tile, squares, out, start, width)
+
+
+@jit
+def _factor_products(
+    points: Array, lifted: Array, runs: Array, shares: Array, bends: Array, factors: Array,
+    linear: Array, panels: Array, depths: Array, groups: Array, out: Array,
+) -> None:  # fmt: skip
+    z, tile, squares = _aligned(linear.shape[1], linear), _aligned(PANEL_ROWS, linear), _aligned(2, linear)
+    correlations, terms = np.empty((runs.shape[2], points.shape[1])), np.empty((len(factors), points.shape[1]))
+    multiply_factors(runs, lifted, shares, bends, correlations)
+    monomials(points, factors, terms)
+    for start in range(0, points.shape[1], z.shape[1]):
+        width = min(z.shape[1], points.shape[1] - start)
+        for source, first in ((correlations, 0), (terms, len(z) - len(factors))):
+            for row in range(len(source)):
+                line = source[row, start:]
+                for i in range(width):
+                    z[first + row, i] = line[i]
+        _finish_strip(z, linear, panels, depths, groups, tile, squares, out, start, width)
+
+
+def _radial(arguments: tuple[Array, ...], points: Array, out: Array) -> None:
+    _radial_products(np.require(points, float, ("C", "W")), *arguments, out)
+
+
+def _factored(kernel: ProductKernel, arguments: tuple[Array, ...], points: Array, out: Array) -> None:
+    for block in blocks(points.shape[1], 8 * FACTORED_POINTS):
+        lifted, results = kernel.lift(points[:, block]), out[:, block]
+        for part in blocks(lifted.shape[2], FACTORED_POINTS):
+            some = np.empty((len(out), part.stop - part.start))
+            _factor_products(points[:, block][:, part].copy(), lifted[:, :, part].copy(), *arguments, some)
+            results[:, part] = some
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +127,7 @@ class KernelProducts:
     Here k = k(x, runs) holds a point's correlations with the runs, and z = (k, h(x)).
     """
 
-    arguments: tuple[Array, ...] = field(repr=False)
+    fill: Callable[[Array, Array], None] = field(repr=False)
     outputs: int
     cost: float
     """The cost of evaluating one point, in float64 multiplications."""
@@ -88,7 +135,7 @@ class KernelProducts:
     @classmethod
     def of(
         cls,
-        kernel: Kernel,
+        kernel: AnyKernel,
         runs: Array,
         basis: Basis,
         linear: Array,
@@ -103,21 +150,28 @@ class KernelProducts:
             """Insert columns of zeros for the places in z that pad the runs to a whole number of panels."""
             return np.insert(rows, [count] * (-count % PANEL_ROWS), 0, axis=1)
 
+        def reals(*parts: Array) -> list[Array]:
+            return [np.array(part, dtype, order="C") for part in parts]
+
         panels, groups = [], []
         if lower is not None and dense is not None:
             # Each panel of a triangle stops at the diagonal, which halves the work.
             panels = [pack(lower[top : top + PANEL_ROWS, : top + PANEL_ROWS])[0] for top in range(0, count, PANEL_ROWS)]
             groups = [0] * len(panels) + [1] * -(-len(dense) // PANEL_ROWS)
             panels += list(pack(spaced(dense)))
-        packed = np.concatenate([np.empty((0, PANEL_ROWS)), *panels]).ravel()
-        reals = (kernel.stretches, pack(kernel.centres(runs)), kernel.shape, spaced(linear), packed)
-        stretches, centres, shape, linear, packed = (np.array(part, dtype, order="C") for part in reals)
+        linear, packed = reals(spaced(linear), np.concatenate([np.empty((0, PANEL_ROWS)), *panels]).ravel())
         depths = np.array([len(panel) for panel in panels], np.intp)
-        work = centres.size + EXP_COST * count + linear.size + packed.size + 12 * (len(basis) + len(stretches))
-        arguments = (stretches, centres, shape, basis.factors, linear, packed, depths, np.array(groups, np.intp))
-        return cls(arguments, len(linear) + 2 * (lower is not None), work * linear.itemsize / 8)
+        shared = (basis.factors, linear, packed, depths, np.array(groups, np.intp))
+        work = linear.size + packed.size + 12 * (len(basis) + len(runs))
+        if isinstance(kernel, ProductKernel):
+            fill = partial(_factored, kernel, (kernel.lift(runs), kernel.shares, kernel.smoothness / 3, *shared))
+            work += FACTOR_COST * count * len(kernel.shares)
+        else:
+            fill = partial(_radial, (*reals(kernel.stretches, pack(kernel.centres(runs)), kernel.shape), *shared))
+            work += (len(runs) + 2 + EXP_COST) * count
+        return cls(fill, len(linear) + 2 * (lower is not None), work * linear.itemsize / 8)
 
     def __call__(self, points: Array) -> Array:
         out = np.empty((self.outputs, points.shape[1]))
-        _products(np.require(points, float, ("C", "W")), *self.arguments, out)
+        self.fill(points, out)
         return out

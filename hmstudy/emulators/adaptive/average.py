@@ -1,0 +1,217 @@
+"""The default emulator: a weighted average of Gaussian processes, whose forms the runs cannot tell apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hmstudy.emulators.adaptive.blind_spots import BlindSpots
+from hmstudy.emulators.adaptive.far_runs import FarRuns
+from hmstudy.emulators.adaptive.mixing import Mixture
+from hmstudy.emulators.adaptive.plateaus import Plateaus
+from hmstudy.emulators.gp.form import Form
+from hmstudy.emulators.gp.process import ANCHORS, GaussianProcess, arrays_under, with_variance
+from hmstudy.emulators.protocol import Emulator, State, Summary
+from hmstudy.problem import Array, Limits, Prediction
+from hmstudy.seeds import Seed
+from hmstudy.workers import one_thread
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Average(Emulator):
+    """An emulator with the mean and variance of a mixture of its `members`, on the scale of the first.
+
+    Where the members disagree its variance is large, however sure each of them is.
+    """
+
+    members: tuple[GaussianProcess, ...]
+    weights: tuple[float, ...] = (1.0,)
+    narrowing: float = 1.0
+    """The factor on the mixture's variance at which its errors fill its error bars."""
+    bounds_declared: tuple[float, float] = Limits().bounds
+    noise_declared: float | None = None
+    """The noise variance, if the user has stated it or identical repeats have shown it to be 0."""
+    blind_spots: BlindSpots | None = None
+    possible: tuple[float, float] = (0.0, 0.0)
+    """Outputs that cannot be ruled out in a blind spot: those that match the target, or else the usual ones."""
+    far_runs: FarRuns | None = None
+    stretches: tuple[float, ...] = ()
+    """For an output that is mostly plateaus, how much each input counts in the distance to them."""
+    last_shortfall: float = 1.0
+    """The factor, at least 1, by which the variance of the last wave's emulator fell short on this wave's runs."""
+    notes: tuple[str, ...] = ()
+    kind = "adaptive"
+
+    def __post_init__(self) -> None:
+        lead, outputs = self.members[0], self.members[0].scale.back(self.members[0].training.values)
+        seen = None if all(each.scale.linear for each in self.members) else (outputs.min(), outputs.max())
+        vars(self).update(
+            space=lead.space, output=lead.output, scale=lead.scale, limits=Limits(self.bounds_declared, seen)
+        )
+
+    @property
+    def lead(self) -> GaussianProcess:
+        """The member with the most weight."""
+        return self.members[0]
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        return Mixture(
+            [member.scale for member in self.members], self.weights, self.lead.training.values, self.narrowing
+        )
+
+    def latent(self, cube: Array) -> Array:
+        latent = self._mixture.moments([member.latent(cube) for member in self.members])
+        if self.noise_declared is not None:  # The rest of the nugget is what the fit missed.
+            latent[1] += np.maximum(latent[2] - self.noise_declared, 0)
+            latent[2] = self.noise_declared
+        if self.far_runs:
+            latent[1] += self.far_runs.variance(cube, latent[0], self.scale, self._runs[0])
+        if self._plateaus:
+            np.maximum(latent[1], self._plateaus.variance(cube, latent[0]), out=latent[1])
+        if self.blind_spots:
+            latent[1] += self._blind_variance(cube, latent[0])
+        return latent
+
+    @cached_property
+    def _plateaus(self) -> Plateaus | None:
+        return Plateaus(self.lead.training, np.array(self.stretches)) if self.stretches else None
+
+    def _blind_variance(self, cube: Array, mean: Array) -> Array:
+        assert self.blind_spots
+        values, way = self.lead.training.values, mean - np.clip(mean, *self.scale.forward(np.array(self.possible)))
+        # An output that has never varied says nothing of any other place.
+        return (values.var() + (way / 2) ** 2) * (self.blind_spots.excess(cube) if np.ptp(values) else 1)
+
+    @one_thread
+    def mean(self, cube: Array) -> Array:
+        if len(self.members) > 1 or self.limits.bounds != Limits().bounds:
+            return super().mean(cube)
+        mean, (least, most) = self.lead.mean(cube), self.limits.seen or Limits().bounds
+        far = (mean < least) | (mean > most)
+        mean[far] = super().mean(cube[far])
+        return mean
+
+    def left_out(self) -> tuple[Array, Prediction]:
+        moments = self._mixture.moments([np.array(member.left_out()[1][1:3]) for member in self.members])
+        return self.lead.training.values, Prediction(self.scale, *moments)
+
+    def single_runs(self) -> tuple[Array, Array, float] | None:
+        if self.lead.training.replicates:
+            return None
+        noise = self.lead.posterior.nugget_variance if self.noise_declared is None else self.noise_declared
+        (cube, outputs), far = self._runs, self.far_runs
+        return (np.vstack([cube, far.cube]), np.append(outputs, far.outputs), noise) if far else (cube, outputs, noise)
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        """The points that the members were fitted to, a row each, and their outputs."""
+        return self.lead.training.points[: self.space.dimension].T, self.scale.back(self.lead.training.values)
+
+    def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
+        counts = np.diff(np.rint(np.cumsum([0, *self.weights]) * count)).astype(int)
+        surfaces = [
+            member.realisations(some, seed.child(number))
+            for number, (member, some) in enumerate(zip(self.members, counts.tolist(), strict=True))
+            if some
+        ]
+        if self.blind_spots:
+            rng = seed.child("blind").rng()
+            blind = self.blind_spots.posterior.errors(self.space.uniform(ANCHORS, rng).T, count, rng)
+
+        def draws(cube: Array) -> Array:
+            outputs = np.hstack([surface(cube) for surface in surfaces]).T
+            if self.limits == Limits() and not self.blind_spots:
+                return outputs.T
+            prediction = self.prediction(cube)
+            if self.blind_spots:
+                unseen = with_variance(blind(cube.T), self._blind_variance(cube, prediction.mean))
+                outputs = self.scale.back(self.scale.forward(outputs) + unseen)
+            return prediction.within_limits(outputs).T
+
+        return one_thread(draws)
+
+    @property
+    def bounds(self) -> Any:
+        plain = len(self.members) == 1 and not (
+            self.blind_spots or self.far_runs or self.stretches or self.noise_declared
+        )
+        return self.lead.bounds if plain else None
+
+    @cached_property
+    def unseen_share(self) -> float:
+        return self.blind_spots.share(self.space) if self.blind_spots else 0.0
+
+    @property
+    def forms(self) -> list[Form]:
+        return [member.form for member in self.members]
+
+    @property
+    def freedom(self) -> float:
+        return self.lead.freedom
+
+    @property
+    def correlated_runs(self) -> int:
+        return sum(member.correlated_runs for member in self.members)
+
+    @property
+    def noise_is_measured(self) -> bool:
+        return self.noise_declared is not None or self.lead.noise_is_measured
+
+    @property
+    def terms(self) -> list[str]:
+        return self.lead.terms
+
+    @property
+    def active_inputs(self) -> list[str]:
+        return self.lead.active_inputs
+
+    def covariance(self, cube: Array) -> Array:
+        return self.lead.covariance(cube)
+
+    def relevance(self) -> Array:
+        if self.blind_spots:
+            return super().relevance()
+        return np.dot(self.weights, [member.relevance() for member in self.members])
+
+    def summary(self) -> Summary:
+        summary = self.lead.summary()
+        return summary if self.noise_declared is None else replace(summary, noise_sd=self.noise_declared**0.5)
+
+    def __repr__(self) -> str:
+        runs, forms = len(self.lead.training), len(self.members)
+        return f"<Emulator of {self.output!r}: {self.kind}, {runs} runs, {forms} form{'s' * (forms > 1)}>"
+
+    def state(self) -> State:
+        meta: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN} | {"members": []}
+        arrays = {"blind_spots": self.blind_spots.points} if self.blind_spots else {}
+        arrays |= {f"far.{name}": value for name, value in vars(self.far_runs).items()} if self.far_runs else {}
+        for number, member in enumerate(self.members):
+            inner_meta, inner = member.state()
+            meta["members"].append(inner_meta)
+            arrays |= {f"{number}.{name}": value for name, value in inner.items()}
+        return meta, arrays | {name: np.array(getattr(self, name), float) for name in _TUPLES}
+
+
+_PLAIN, _TUPLES = (
+    ("narrowing", "noise_declared", "last_shortfall", "notes"),
+    ("weights", "bounds_declared", "possible", "stretches"),
+)
+
+
+def emulator_from_state(meta: dict[str, Any], arrays: dict[str, Array]) -> Emulator:
+    """Make a built-in emulator of any kind from what its `state` gave."""
+    if "members" not in meta:
+        return GaussianProcess.from_state(meta, arrays)
+    members = (
+        GaussianProcess.from_state(each, arrays_under(arrays, str(at))) for at, each in enumerate(meta["members"])
+    )
+    parts: dict[str, Any] = {name: meta[name] for name in _PLAIN} | {
+        name: tuple(arrays[name].tolist()) for name in _TUPLES
+    }
+    parts["notes"] = tuple(meta["notes"])
+    parts["far_runs"] = FarRuns(**far) if (far := arrays_under(arrays, "far")) else None
+    blind_spots = BlindSpots(arrays["blind_spots"]) if "blind_spots" in arrays else None
+    return Average(members=tuple(members), blind_spots=blind_spots, **parts)

@@ -1,0 +1,78 @@
+"""What the runs themselves show of one target, apart from what its emulator claims."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc, chdtri
+
+from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE
+from hmstudy.emulators.fitting import usable_runs
+from hmstudy.emulators.gp.training import Training
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.rule import THREE_SIGMA
+from hmstudy.problem import Problem, Target
+
+FEWEST_UNSEEN = 5
+# The likelihood-ratio statistic that the best of many forms can reach on pure noise.
+BY_CHANCE = 30.0
+# Honest bars, with tails a little heavier than a normal's, miss by three standard deviations this often.
+USUAL_MISSES, CHANCE = 0.02, 0.05
+
+
+@dataclass(frozen=True)
+class Findings:
+    target: Target
+    least: float
+    most: float
+    """The range of the output over all runs."""
+    unexplained: float
+    """The share of the output's variance, on the emulator's scale, that is left when each run is predicted unseen."""
+    checked: int
+    """The number of runs that this comes from."""
+    confirmed: bool
+    """Whether runs that an emulator had not seen fell inside its error bars."""
+    most_noise: float | None
+    """The largest noise variance, on the emulator's scale, that repeated runs or the user allow. None if unknown."""
+
+    @classmethod
+    def of(cls, problem: Problem, emulator: Emulator, runs: pd.DataFrame, validation: pd.DataFrame) -> "Findings":
+        """`validation` is the wave's table of checked predictions."""
+        output, scale = emulator.output, emulator.scale
+        (cube, outputs, _), target = usable_runs(problem.space, runs, output), problem.targets[output]
+        checks = validation[validation["output"] == output] if len(validation) else validation
+        left_out, unseen = (checks[checks["check"] == name] if len(checks) else checks for name in _CHECKS)
+        unexplained, confirmed = 0.0, False
+        if len(left_out):
+            observed, mean = (scale.forward(left_out[name].to_numpy()) for name in ("observed", "mean"))
+            unexplained = float(np.mean((observed - mean) ** 2) / (observed.var() + 1e-300))
+        if len(unseen) >= FEWEST_UNSEEN:
+            matters = (unseen["observed"] - unseen["mean"]).abs() > target.variance**0.5
+            misses = int((matters & (unseen["error"].abs() > THREE_SIGMA)).sum())
+            confirmed = not misses or bdtrc(misses - 1, len(unseen), USUAL_MISSES) > CHANCE
+
+        points, noise_sd = Training.of(cube, scale.forward(outputs)), problem.known_of(output).noise_sd
+        most_noise = None if noise_sd is None else noise_sd**2
+        if most_noise is None and (repeats := len(outputs) - len(points)):
+            most_noise = float(points.scatter.sum() / chdtri(repeats, 1 - CHANCE))
+        return cls(
+            target, float(outputs.min()), float(outputs.max()), unexplained, len(left_out), bool(confirmed), most_noise
+        )
+
+    @property
+    def varied(self) -> bool:
+        return self.least < self.most
+
+    @property
+    def unskilled(self) -> bool:
+        """Whether the emulator explains no more than a search among many forms would of pure noise."""
+        return self.varied and self.unexplained > np.clip(np.exp(-BY_CHANCE / max(self.checked, 1)), 0.5, 0.9)
+
+    @property
+    def reached(self) -> bool:
+        """Whether some run matches the target, or runs lie on both sides of it."""
+        slack = THREE_SIGMA * self.target.variance**0.5
+        return self.least <= self.target.high + slack and self.most >= self.target.low - slack
+
+
+_CHECKS = LEAVE_ONE_OUT, OUT_OF_SAMPLE

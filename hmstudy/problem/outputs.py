@@ -1,0 +1,41 @@
+"""What a user may know about an output, beyond its runs."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from hmstudy.errors import InputError
+from hmstudy.problem.checks import require_number
+
+Family = Literal["gaussian", "matern52", "matern32"]
+ScaleName = Literal["linear", "log"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """Facts about one output, which the default emulator uses in place of its own choices. All are optional.
+
+    `low` and `high` are bounds that the output cannot pass, such as 0 and 1 for a fraction. `scale` is "linear" or
+    "log". `kernel` is "gaussian", "matern52" or "matern32". `noise_sd` is the standard deviation of repeated runs.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    scale: ScaleName | None = None
+    kernel: Family | None = None
+    noise_sd: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("low", "high"):
+            require_number(name, getattr(self, name))
+        if not self.low < self.high:
+            raise InputError(f"an output's bounds need low < high, not {self.low} and {self.high}")
+        for name, allowed in (("scale", get_args(ScaleName)), ("kernel", get_args(Family))):
+            if getattr(self, name) not in (None, *allowed):
+                raise InputError(f"unknown {name} {getattr(self, name)!r}; use one of {', '.join(allowed)}")
+        if self.noise_sd is not None:
+            require_number("noise_sd", self.noise_sd)
+            if not 0 <= self.noise_sd < math.inf:
+                raise InputError(f"noise_sd is {self.noise_sd}; it must be finite and not negative")
+            if self.noise_sd and self.scale == "log":
+                raise InputError("noise_sd is one figure in the output's own units, so it needs a linear scale")
