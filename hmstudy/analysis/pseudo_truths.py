@@ -14,6 +14,7 @@ from scipy.special import ndtr, pdtr
 
 from hmstudy.analysis.subject import history_of
 from hmstudy.emulators.adaptive.fit import fit_adaptive
+from hmstudy.emulators.diagnostics import OUT_OF_SAMPLE
 from hmstudy.emulators.fitting import FitRequest
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
@@ -62,6 +63,14 @@ def truth_kept(match: Any, *, wave: int | None = None, seed: int | None = 0) -> 
     else:
         kept = _kept_under_draws(history, best, stream)
     losses = _losses_of_runs(targets, best, rule, stream.child("runs").rng())
+    # The last emulators' misses on the newest runs may or may not have been mended by learning from them.
+    checks = history.waves[-1].validation
+    if len(checks) and len(unseen := checks[(checks["check"] == OUT_OF_SAMPLE) & checks["output"].isin(targets)]):
+        sds = unseen["output"].map({name: target.variance**0.5 for name, target in targets.items()})
+        missed = (unseen["error"].abs() > rule.cutoff) & ((unseen["observed"] - unseen["mean"]).abs() > sds)
+        losses[1:] += (
+            missed.mean() * len(targets) * stream.child("mended").rng().random(DRAWS) * (not needs_fitting(whole))
+        )
     unusual = pdtr(rule.nth - 1, losses) / pdtr(rule.nth - 1, usual_loss)
     value = min(kept[0] * min(unusual[0], 1), 1)
     low, high = np.quantile(np.minimum(kept * unusual, 1)[1:], [TAIL, 1 - TAIL])

@@ -3,20 +3,27 @@
 import numpy as np
 
 from hmstudy.emulators.fitting import FitRequest
+from hmstudy.emulators.gp.training import Training
 from hmstudy.problem import Array
 
-FEWEST_RUNS, FEWEST_REPEATS = 8, 3
+FEWEST_RUNS, FEWEST_REPEATS, TOO_NOISY = 8, 3, 4.0
 # The rest come this close to a plateau, as a share of their range. A far value is this many of their ranges off.
 PLATEAU, FAR, FAR_IN_LOGS, FAR_SHARE = 0.1, 30.0, 2.0, 0.05
-ADVICE = "That is taken as data. If it means that there is no output, list it in the problem's `missing`."
+ADVICE = (
+    "That is taken as data. If it means that there is no output, add the runs to a match that lists it as `missing`."
+)
 
 
 def notes_on_values(request: FitRequest) -> list[str]:
-    """Name a value that many runs have exactly, any that are far from the rest, and any beyond declared bounds."""
+    """Name a value that many runs have exactly, any that are far from the rest, and any that belie a declaration."""
     name, outputs, known = request.output, request.outputs, request.known
     notes = []
     if len(beyond := outputs[(outputs < known.low) | (outputs > known.high)]):
         notes.append(f"{name} is {beyond[0]:.10g} in a run, which is outside its declared bounds.")
+    if known.noise_sd is not None and (runs := Training.of(request.cube, outputs)).replicates:
+        spread = (runs.replicate_scatter / runs.replicates) ** 0.5
+        if spread > TOO_NOISY * known.noise_sd + 1e-9 * np.abs(outputs).max():
+            notes.append(f"{name} has an sd of {spread:.3g} in repeated runs, but {known.noise_sd:.3g} was declared.")
     if len(outputs) < FEWEST_RUNS:
         return notes
     # Repeats of a run are no coincidence.
@@ -51,6 +58,7 @@ def far_from_the_rest(outputs: Array) -> Array:
 
 
 def _beyond_a_gap(values: Array, factor: float) -> Array:
+    """Return a mask of the few values that are `factor` times as far from the median as the rest."""
     offsets = np.abs(values - np.median(values))
     ordered = np.sort(offsets)[::-1][: int(FAR_SHARE * len(offsets)) + 2]
     gaps = np.flatnonzero((ordered[:-1] > factor * ordered[1:]) & (ordered[1:] > 0))

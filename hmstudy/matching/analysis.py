@@ -12,7 +12,7 @@ from hmstudy.errors import HmstudyError
 from hmstudy.matching.findings import Findings
 from hmstudy.matching.history import Ensemble, History, Wave
 from hmstudy.matching.stopping import Verdict, explain
-from hmstudy.nroy.domains import Box, Survey
+from hmstudy.nroy.domains import Box, Survey, at_points_of
 from hmstudy.nroy.parts import label_parts
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Array
@@ -40,7 +40,7 @@ def analyse_wave(
     if targets and not judged and not history.emulators:
         raise TooFewRunsError(
             f"Wave {number} has too few good runs to emulate any target. {' '.join(notes[:3])} "
-            "Its runs are kept. Mend what makes runs fail, or give the wave more of them."
+            "Its runs are kept. Mend the cause, or give the wave more runs."
         )
 
     fitted, rule = perf_counter(), history.settings.rule(judged)
@@ -55,7 +55,10 @@ def analyse_wave(
     # The paper's emulators learn from one wave, but what the runs show holds across all.
     runs = pd.concat([*(wave.runs for wave in history.waves), ensemble.runs], ignore_index=True)
     findings = {name: Findings.of(problem, emulator, runs, validation) for name, emulator in nroy.emulators.items()}
-    ((scores, parts, verdict),) = workers.map(partial(_describe, history.for_sending(), light, findings), [survey])
+    countable = survey.volume.method == "database" or all(each.integer for each in problem.space.free.values())
+    all_run = countable and at_points_of(survey.points, runs[runs["status"] == "ok"], problem.space).all()
+    describe = partial(_describe, history.for_sending(), light, findings, bool(all_run))
+    ((scores, parts, verdict),) = workers.map(describe, [survey])
     if parts.any():
         shares = pd.Series(parts).value_counts(normalize=True).map("{:.0%}".format)
         notes.append(f"NROY space falls into {len(shares)} separate parts, holding {', '.join(shares)} of it.")
@@ -88,6 +91,7 @@ def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers:
             degree=settings.degree,
             lengths=settings.lengths,
             target=problem.targets.get(output),
+            targets=len(problem.targets) if output in problem.targets and settings.nth in (None, 1) else 1,
             previous=previous.get(output),
             validation=(cube, outputs) if len(outputs) else None,
             known=problem.known_of(output),
@@ -100,10 +104,10 @@ def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers:
 
 @one_thread
 def _describe(
-    history: History, nroy: NROY, findings: dict[str, Findings], survey: Survey
+    history: History, nroy: NROY, findings: dict[str, Findings], all_run: bool, survey: Survey
 ) -> tuple[Array, Array, Verdict]:
     cube = survey.cube if survey.volume.value else survey.cube[:0]
-    return nroy.score(cube), label_parts(nroy.screen, cube), explain(history, nroy, survey, findings)
+    return nroy.score(cube), label_parts(nroy.screen, cube), explain(history, nroy, survey, findings, all_run)
 
 
 def _notes_on_failures(runs: pd.DataFrame) -> list[str]:

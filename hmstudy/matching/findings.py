@@ -13,11 +13,13 @@ from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.rule import THREE_SIGMA
 from hmstudy.problem import Problem, Target
 
-FEWEST_UNSEEN = 5
+FEWEST_UNSEEN, FAR_OFF = 5, 5.0
 # The likelihood-ratio statistic that the best of many forms can reach on pure noise.
 BY_CHANCE = 30.0
 # Honest bars, with tails a little heavier than a normal's, miss by three standard deviations this often.
 USUAL_MISSES, CHANCE = 0.02, 0.05
+# They never miss by this many.
+SURPRISE = 8.0
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,10 @@ class Findings:
             observed, mean = (scale.forward(left_out[name].to_numpy()) for name in ("observed", "mean"))
             unexplained = float(np.mean((observed - mean) ** 2) / (observed.var() + 1e-300))
         if len(unseen) >= FEWEST_UNSEEN:
-            matters = (unseen["observed"] - unseen["mean"]).abs() > target.variance**0.5
-            misses = int((matters & (unseen["error"].abs() > THREE_SIGMA)).sum())
-            confirmed = not misses or bdtrc(misses - 1, len(unseen), USUAL_MISSES) > CHANCE
+            gaps = (unseen["observed"] - unseen["mean"]).abs()
+            misses = int(((gaps > target.variance**0.5) & (unseen["error"].abs() > THREE_SIGMA)).sum())
+            surprise = (gaps > THREE_SIGMA * target.variance**0.5) & (unseen["error"].abs() > SURPRISE)
+            confirmed = not misses or (bdtrc(misses - 1, len(unseen), USUAL_MISSES) > CHANCE and not surprise.any())
 
         points, noise_sd = Training.of(cube, scale.forward(outputs)), problem.known_of(output).noise_sd
         most_noise = None if noise_sd is None else noise_sd**2
@@ -67,6 +70,11 @@ class Findings:
     def unskilled(self) -> bool:
         """Whether the emulator explains no more than a search among many forms would of pure noise."""
         return self.varied and self.unexplained > np.clip(np.exp(-BY_CHANCE / max(self.checked, 1)), 0.5, 0.9)
+
+    @property
+    def far_off(self) -> bool:
+        """Whether the target lies many times the runs' range beyond them."""
+        return max(self.target.low - self.most, self.least - self.target.high) > FAR_OFF * (self.most - self.least)
 
     @property
     def reached(self) -> bool:

@@ -15,8 +15,7 @@ from hmstudy.problem import Array, Target
 CONVERGED, STALLED = 0.8, 0.85
 # The share of an output's variance that a very good emulator leaves unexplained.
 GREAT_SKILL = 0.01
-# A space is empty at once if a very good emulator misses by this many cut-offs.
-CLEAR_MISS = 3.0
+LITTLE_RULED_OUT = 0.3
 MOST_POINTS, NAMES_SHOWN = 1000, 12
 
 
@@ -90,60 +89,69 @@ def _not_seen(findings: Mapping[str, Findings]) -> str:
     )
 
 
-def _is_surely_empty(history: History, nroy: NROY, best: Array, findings: Mapping[str, Findings]) -> bool:
-    """Return whether the runs support an empty space: plainly, or after a wave that went to look."""
-    scores = {output: values[0] / nroy.rule.cutoff for output, values in nroy.screen.score_by_target(best).items()}
-    plain = [findings[name].unexplained < GREAT_SKILL and score > CLEAR_MISS for name, score in scores.items()]
-    if sum(plain) >= nroy.rule.nth:
-        return True
-    looked = bool(history.waves) and not history.waves[-1].volume.value
-    return looked and sum(findings[name].confirmed and score >= 1 for name, score in scores.items()) >= nroy.rule.nth
-
-
 def _when_empty(history: History, nroy: NROY, best: Array, findings: Mapping[str, Findings]) -> Verdict:
-    if not history.settings.strategy.cumulative or _is_surely_empty(history, nroy, best, findings):
-        return Verdict("empty", f"{_why_empty(nroy, best)} {_not_seen(findings)}".strip())
+    """Say whether the runs support an empty space: after a wave that went to look, or by a plain and wide miss."""
+    scores, not_seen = nroy.screen.score_by_target(best), _not_seen(findings)
+    culprits = [findings[name] for name, values in scores.items() if values[0] >= nroy.rule.cutoff]
+    looked = bool(history.waves) and not history.waves[-1].volume.value
+    confirmed = looked and sum(each.confirmed for each in culprits) >= nroy.rule.nth
+    if confirmed or not history.settings.strategy.cumulative:
+        return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}".strip())
+    if not looked and sum(each.far_off and each.unexplained < GREAT_SKILL for each in culprits) >= nroy.rule.nth:
+        check = "One more wave would check the corners and the gaps between the runs."
+        return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}{check}")
     return Verdict(
         "searching",
-        f"No input has been found that fits, but the runs do not show that there is none. {_not_seen(findings)}"
-        f"The next runs should go where the emulators come nearest, around {_place(nroy, best[0])}. "
-        "The next design does.",
+        f"No input has been found that fits, but the runs do not show that there is none. {not_seen}"
+        f"The next runs should go into the gaps, and where the emulators come nearest: around {_place(nroy, best[0])}.",
     )
 
 
-def explain(history: History, nroy: NROY, survey: Survey, findings: Mapping[str, Findings]) -> Verdict:
-    """Return a wave's status and its reason. `history` is the match before the wave, and `nroy` the space after it."""
+def explain(history: History, nroy: NROY, survey: Survey, findings: Mapping[str, Findings], all_run: bool) -> Verdict:
+    """Return a wave's status and its reason. `history` is the match before the wave, and `nroy` the space after it.
+
+    `all_run` says that every point which is left has been run.
+    """
     if not survey.volume.value:
         return _when_empty(history, nroy, survey.cube, findings)
     if not nroy.targets:
         return Verdict("shrinking", "No target applies yet, so nothing is ruled out.")
     not_seen, cube = _not_seen(findings), survey.cube[:MOST_POINTS]
+    if (
+        all_run
+        and not any(each.most_noise for each in findings.values())
+        and len(findings) == len(history.problem.targets)
+    ):
+        return Verdict("converged", "Converged: every point that is left has been run.")
     if any(not (each.varied or each.reached) for each in findings.values()):
         return Verdict("searching", f"{not_seen}The next design goes far from all runs so far, to look for a change.")
     if any(emulator.unseen_share for emulator in nroy.emulators.values()):
-        return Verdict("shrinking", f"{not_seen}The runs leave much of the space unseen. The next design goes there.")
+        return Verdict("shrinking", f"{not_seen}The runs leave much of the space unseen, and more are needed there.")
 
     shown = {name: each.most_noise or 0.0 for name, each in findings.items()}
     kept = _share_an_exact_emulator_keeps(history, nroy, cube, shown)
-    exact = f"exact emulators would keep about {kept:.0%} of it"
+    exact = f"exact emulators would keep about {kept:.0%} of what is left"
     if kept >= CONVERGED and len(nroy.targets) == len(history.problem.targets):
         if all(each.confirmed and each.reached for each in findings.values()):
             budget = "the error budget (observation, discrepancy, noise) sets the size"
             return Verdict("converged", f"Converged: {budget}, as {exact}. {not_seen}".strip())
         return Verdict(
             "shrinking",
-            f"{not_seen}The emulators say that {exact}, but runs that they had not seen have yet to bear them out. "
-            "Another wave would test that.",
+            f"{not_seen}It seems that {exact}, but no new runs have yet borne the emulators out. "
+            "Another wave would test them.",
         )
 
     # Identical repeats settle that there is no noise. Others leave it open until there are enough of them.
     if_noisy = {name: np.inf if each.most_noise is None or each.most_noise else 0.0 for name, each in findings.items()}
-    noise_decides = kept < CONVERGED <= _share_an_exact_emulator_keeps(history, nroy, cube, if_noisy)
+    kept_if_noisy = _share_an_exact_emulator_keeps(history, nroy, cube, if_noisy)
+    stalled = bool(history.waves) and survey.volume.value >= STALLED * history.waves[-1].volume.value > 0
+    untested = any(each.most_noise is None for each in findings.values())
+    noise_decides = kept < CONVERGED <= kept_if_noisy or (stalled and untested and kept_if_noisy > 2 * kept)
     if_noise = (
         " The scatter may be the simulator's own noise; only repeated runs, or a declared noise_sd, can show that."
     )
     if_noise *= noise_decides
-    if all(each.unskilled for each in findings.values()):
+    if all(each.unskilled for each in findings.values()) and survey.volume.value > LITTLE_RULED_OUT:
         return Verdict(
             "emulator-limited",
             f"{not_seen}The emulators have no skill: they predict left-out runs little better than the mean does. "
@@ -151,7 +159,6 @@ def explain(history: History, nroy: NROY, survey: Survey, findings: Mapping[str,
             f"for so few runs.{if_noise}",
             noise_decides,
         )
-    stalled = bool(history.waves) and survey.volume.value >= STALLED * history.waves[-1].volume.value > 0
     if stalled and kept < CONVERGED and not noise_decides:
         limit = f"Shrinking has stopped early: the emulators set the size, not the error budget, as {exact}."
         return Verdict("emulator-limited", f"{not_seen}{limit} {history.settings.strategy.advice}")

@@ -57,16 +57,23 @@ class Judge:
     @cached_property
     def _overruling_runs(self) -> tuple[Array, Array]:
         """The points at which a run's own output gives another verdict than the emulator, and their scores."""
-        if (runs := self.emulator.single_runs()) is None:
-            return np.empty((0, 1)), np.empty(0)
+        runs = self.emulator.single_runs()
+        assert runs
         cube, outputs, noise = runs
         emulated, exact = self._emulated_score(cube), self.target.implausibility(outputs, 0.0)
         if_noisy = self.of_latent(self.emulator.scale.forward(outputs), noise)
-        matches, misses = (exact < THREE_SIGMA) & (emulated >= THREE_SIGMA), (if_noisy > CLEAR) & (emulated < CLEAR)
+        matches, misses = (
+            (exact < THREE_SIGMA) & (emulated >= THREE_SIGMA),
+            (if_noisy > np.maximum(emulated, THREE_SIGMA)) & (emulated < CLEAR),
+        )
         return cube[matches | misses], np.where(matches, exact, if_noisy)[matches | misses]
 
     def _at_runs(self, cube: Array) -> tuple[Array, Array]:
         """Return the rows that are points of `_overruling_runs`, and the scores there."""
+        # For a few points, seeing that none is a run is quicker than judging all the runs.
+        runs = self.emulator.single_runs()
+        if runs is None or (len(cube) <= FEW_POINTS and not np.isin(cube[:, 0], runs[0][:, 0]).any()):
+            return np.empty(0, int), np.empty(0)
         points, scores = self._overruling_runs
         rows = np.flatnonzero(np.isin(cube[:, 0], points[:, 0])) if len(points) else np.empty(0, int)
         if not len(rows):

@@ -52,6 +52,8 @@ class Problem:
         _check_names([*self.inputs, *self.outputs])
         for name, target in self.targets.items():
             target.check(name)
+        if not isinstance(self.deterministic, bool):
+            raise InputError(f"deterministic must be True or False, not {self.deterministic!r}")
         object.__setattr__(self, "missing", _missing_values(self.missing))
         declared = frozen_members("declaration", self.declared, Output, MAX_OUTPUTS) if self.declared else FrozenDict()
         object.__setattr__(self, "declared", declared)

@@ -18,6 +18,7 @@ from hmstudy.emulators.fitting import Fit, FitRequest, require_few_points
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.judge import Judge, RetrialJudge
+from hmstudy.nroy.screen import Screen
 from hmstudy.problem import Array, Target
 from hmstudy.seeds import Seed
 from hmstudy.strategies.built_in import BuiltInStrategy, Choose
@@ -43,7 +44,8 @@ class Adaptive(BuiltInStrategy):
 
     def design(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
         last = match.waves[-1] if match.waves else None
-        if last and last.status == "searching":
+        unchecked = last and last.status == "empty" and all(wave.volume.value for wave in match.waves[-2:-1])
+        if last and (last.status == "searching" or unchecked):
             return _search(match, count, seed, workers)
         # A table of runs has only the repeats that it has.
         repeats = min(REPEATS, count // 5) if last and last.wants_repeats and math.isinf(match.domain.size) else 0
@@ -87,12 +89,15 @@ class Adaptive(BuiltInStrategy):
 
 
 def _search(match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-    """Go where an empty space comes nearest to fitting or, if an output has never varied, far from every run."""
-    screen, space = match.nroy.screen, match.problem.space
+    """Go far from every run. If NROY space is empty, half of the runs go where it comes nearest to fitting."""
+    screen, space, runs = match.nroy.screen, match.problem.space, match.runs
+    nearest = []
     if not match.waves[-1].volume.value:
-        return match.domain.least_implausible(screen, count, seed, match.runs)
-    candidates = match.domain.candidates(screen, max(SEARCH_CANDIDATES, count), seed, workers, match.runs)
-    return candidates.iloc[farthest_first(space.to_cube(candidates), count, space.to_cube(match.runs))]
+        nearest = [match.domain.least_implausible(screen, -(-count // 2), seed, runs)]
+        screen, runs = Screen(space, []), pd.concat([runs, *nearest])
+    candidates = match.domain.candidates(screen, max(SEARCH_CANDIDATES, count), seed, workers, runs).drop_duplicates()
+    far = farthest_first(space.to_cube(candidates), count - sum(map(len, nearest)), space.to_cube(runs))
+    return pd.concat([*nearest, candidates.iloc[far]])
 
 
 @one_thread

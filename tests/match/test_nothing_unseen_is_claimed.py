@@ -1,5 +1,7 @@
 """Where the runs cannot support a claim, the match keeps the truth, says what it has not seen, and goes to look."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,16 @@ def never_varied():
     return problem, uniform(problem, 40).assign(d=0.0), "d never varied"
 
 
+def varied_once():
+    problem = problem_of(lambda a, b, d: a + b**2 - 2 * a * d, hm.Target(0.5, 0.02), "abd")
+    return problem, uniform(problem, 40).assign(d=np.arange(40) // 39 * 1.0), "d took only 2 values"
+
+
+def three_levels():
+    problem = problem_of(lambda a, b, d: a + b + np.sin(2 * np.pi * d) / 2, hm.Target(1, 0.02), "abd")
+    return problem, pd.DataFrame(product([0, 0.5, 1], repeat=3), columns=list("abd")), "d took only 3 values"
+
+
 def one_at_a_time():
     problem = problem_of(
         lambda a, b, c, d, e: a + b + c - d + e / 2 + 6 * (a - 0.5) * (b - 0.5), hm.Target(1.3, 0.02), "abcde"
@@ -63,7 +75,7 @@ def wholly_beyond():
     return problem, uniform(problem, 40) / 3, "b only went from"
 
 
-@pytest.mark.parametrize("case", [never_varied, one_at_a_time, widened, wholly_beyond])
+@pytest.mark.parametrize("case", [never_varied, varied_once, three_levels, one_at_a_time, widened, wholly_beyond])
 def test_what_an_ensemble_left_out_is_kept_named_and_explored(case):
     problem, points, named = case()
     match = added(problem, points)
@@ -177,13 +189,38 @@ def test_convergence_needs_runs_that_the_emulator_had_not_seen():
     assert list(match.waves["status"]) == ["shrinking", "converged"]
 
 
-def test_an_empty_space_is_final_once_the_runs_support_it():
-    assert hm.history_match(problem_of(lambda a, b, c: a + b, hm.Target(9, 0.02)), 4, seed=1).waves[
-        "status"
-    ].tolist() == ["empty"]
-    match = hm.history_match(problem_of(lambda a, b, c: a + b, hm.Target(2.1, 0.02)), 4, seed=1)
-    assert list(match.waves["status"]) == ["searching", "empty"]
+@pytest.mark.parametrize(("value", "first"), [(2.1, "searching"), (90, "empty")])
+def test_an_empty_space_is_final_once_a_wave_has_looked(value, first):
+    match = hm.history_match(problem_of(lambda a, b, c: a + b, hm.Target(value, 0.02)), 4, seed=1)
+    assert list(match.waves["status"]) == [first, "empty"]
     assert match.runs["y"].max() > 1.99
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "formula",
+    [lambda a, b, c: a + 100 * np.maximum(b + c - 1.8, 0), lambda a, b, c: a + 4.5 * (np.minimum(b, c) > 0.85)],
+)
+def test_a_corner_is_looked_for_although_the_rest_fits_exactly(formula, seed):
+    match = hm.HistoryMatch(problem_of(formula, hm.Target(5, 0.3)), seed, survivors=200)
+    for _ in range(4):
+        assert match.run(1, 30).status != "converged" or scored(match)[1] > 0.95
+    assert scored(match)[1] > 0.9
+
+
+def test_a_level_that_was_never_run_is_named_and_kept():
+    problem = hm.Problem({"a": hm.Input(0, 1), "n": hm.Input(1, 6, integer=True)}, {"y": hm.Target(2.5, 0.02)})
+    runs = pd.DataFrame({"a": np.linspace(0, 1, 60), "n": [1, 2, 3, 5, 6] * 12}).eval("y = a")
+    match = hm.HistoryMatch(problem, 1).add(runs)
+    assert "no run has n between 3 and 5" in notes(match)
+    assert set(match.propose(10)["n"]) == {4}
+
+
+@pytest.mark.parametrize(("slope", "ending"), [(1, "converged"), (0, "empty")])
+def test_a_small_discrete_space_comes_to_an_end(slope, ending):
+    inputs = {name: hm.Input.switch() for name in "abc"}
+    problem = hm.Problem(inputs, {"y": hm.Target(3, 0.1)}, lambda a, b, c: slope * (a + 2 * b + 4 * c))
+    assert hm.history_match(problem, 4, seed=1).status == ending
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,16 +1,16 @@
 """The default emulator: a weighted average of Gaussian processes, whose forms the runs cannot tell apart."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from hmstudy.emulators.adaptive.blind_spots import BlindSpots
+from hmstudy.emulators.adaptive.edges import Edges
 from hmstudy.emulators.adaptive.far_runs import FarRuns
 from hmstudy.emulators.adaptive.mixing import Mixture
-from hmstudy.emulators.adaptive.plateaus import Plateaus
 from hmstudy.emulators.gp.form import Form
 from hmstudy.emulators.gp.process import ANCHORS, GaussianProcess, arrays_under, with_variance
 from hmstudy.emulators.protocol import Emulator, State, Summary
@@ -37,8 +37,7 @@ class Average(Emulator):
     possible: tuple[float, float] = (0.0, 0.0)
     """Outputs that cannot be ruled out in a blind spot: those that match the target, or else the usual ones."""
     far_runs: FarRuns | None = None
-    stretches: tuple[float, ...] = ()
-    """For an output that is mostly plateaus, how much each input counts in the distance to them."""
+    edges: Edges | None = None
     last_shortfall: float = 1.0
     """The factor, at least 1, by which the variance of the last wave's emulator fell short on this wave's runs."""
     notes: tuple[str, ...] = ()
@@ -69,15 +68,11 @@ class Average(Emulator):
             latent[2] = self.noise_declared
         if self.far_runs:
             latent[1] += self.far_runs.variance(cube, latent[0], self.scale, self._runs[0])
-        if self._plateaus:
-            np.maximum(latent[1], self._plateaus.variance(cube, latent[0]), out=latent[1])
+        if self.edges:
+            np.maximum(latent[1], self.edges.variance(self.lead, cube, latent[0]), out=latent[1])
         if self.blind_spots:
             latent[1] += self._blind_variance(cube, latent[0])
         return latent
-
-    @cached_property
-    def _plateaus(self) -> Plateaus | None:
-        return Plateaus(self.lead.training, np.array(self.stretches)) if self.stretches else None
 
     def _blind_variance(self, cube: Array, mean: Array) -> Array:
         assert self.blind_spots
@@ -135,9 +130,7 @@ class Average(Emulator):
 
     @property
     def bounds(self) -> Any:
-        plain = len(self.members) == 1 and not (
-            self.blind_spots or self.far_runs or self.stretches or self.noise_declared
-        )
+        plain = len(self.members) == 1 and not (self.blind_spots or self.far_runs or self.edges or self.noise_declared)
         return self.lead.bounds if plain else None
 
     @cached_property
@@ -186,32 +179,28 @@ class Average(Emulator):
 
     def state(self) -> State:
         meta: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN} | {"members": []}
-        arrays = {"blind_spots": self.blind_spots.points} if self.blind_spots else {}
-        arrays |= {f"far.{name}": value for name, value in vars(self.far_runs).items()} if self.far_runs else {}
+        arrays = {name: np.array(getattr(self, name), float) for name in _TUPLES}
+        for name in _DOUBTS:
+            if doubt := getattr(self, name):
+                arrays |= {f"{name}.{each.name}": getattr(doubt, each.name) for each in fields(doubt)}
         for number, member in enumerate(self.members):
             inner_meta, inner = member.state()
             meta["members"].append(inner_meta)
             arrays |= {f"{number}.{name}": value for name, value in inner.items()}
-        return meta, arrays | {name: np.array(getattr(self, name), float) for name in _TUPLES}
+        return meta, arrays
 
 
-_PLAIN, _TUPLES = (
-    ("narrowing", "noise_declared", "last_shortfall", "notes"),
-    ("weights", "bounds_declared", "possible", "stretches"),
-)
+_PLAIN, _TUPLES = ("narrowing", "noise_declared", "last_shortfall", "notes"), ("weights", "bounds_declared", "possible")
+_DOUBTS = {"blind_spots": BlindSpots, "far_runs": FarRuns, "edges": Edges}
 
 
 def emulator_from_state(meta: dict[str, Any], arrays: dict[str, Array]) -> Emulator:
     """Make a built-in emulator of any kind from what its `state` gave."""
     if "members" not in meta:
         return GaussianProcess.from_state(meta, arrays)
-    members = (
-        GaussianProcess.from_state(each, arrays_under(arrays, str(at))) for at, each in enumerate(meta["members"])
-    )
-    parts: dict[str, Any] = {name: meta[name] for name in _PLAIN} | {
-        name: tuple(arrays[name].tolist()) for name in _TUPLES
-    }
-    parts["notes"] = tuple(meta["notes"])
-    parts["far_runs"] = FarRuns(**far) if (far := arrays_under(arrays, "far")) else None
-    blind_spots = BlindSpots(arrays["blind_spots"]) if "blind_spots" in arrays else None
-    return Average(members=tuple(members), blind_spots=blind_spots, **parts)
+    under = partial(arrays_under, arrays)
+    parts: dict[str, Any] = {name: meta[name] for name in _PLAIN} | {"notes": tuple(meta["notes"])}
+    parts |= {name: tuple(arrays[name].tolist()) for name in _TUPLES}
+    parts |= {name: kind(**under(name)) for name, kind in _DOUBTS.items() if under(name)}
+    members = (GaussianProcess.from_state(each, under(str(number))) for number, each in enumerate(meta["members"]))
+    return Average(members=tuple(members), **parts)

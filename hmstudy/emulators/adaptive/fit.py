@@ -1,6 +1,6 @@
 """The default emulator: a Gaussian process that chooses its own form and calibrates its own variance."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +9,9 @@ from scipy.special import digamma, polygamma
 
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.adaptive.blind_spots import BlindSpots
+from hmstudy.emulators.adaptive.edges import Edges
 from hmstudy.emulators.adaptive.far_runs import FarRuns
 from hmstudy.emulators.adaptive.model import MOST_TUNED_RUNS, Model
-from hmstudy.emulators.adaptive.plateaus import mostly_plateaus
 from hmstudy.emulators.adaptive.product_search import product_models, tuned
 from hmstudy.emulators.adaptive.selection import select_terms
 from hmstudy.emulators.adaptive.structure import best_of, by_loss, explore, retune, scales_to_try
@@ -21,7 +21,7 @@ from hmstudy.emulators.gp.form import Form
 from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.process import GaussianProcess
 from hmstudy.emulators.gp.training import Training
-from hmstudy.emulators.gp.widening import shortfall
+from hmstudy.emulators.gp.widening import shortfall, tail_shortfall
 from hmstudy.problem import Output, Target
 
 # The form is searched for on some runs and tuned on more; the emulator then learns from all.
@@ -33,7 +33,7 @@ SETTLED_NOISE_SHARE, SLIGHT_NOISE = 0.7, 0.002
 MOST_PRODUCT_INPUTS, RETUNED_PRODUCTS, RETUNING_STEPS = 25, 3, 4
 # No other kind of kernel is tried once errors are within this many of the target's sds.
 SETTLED_ERROR = 1.0
-IN_VAIN, IDLE_STRETCH = 0.9, 0.2
+IN_VAIN = 0.9
 
 
 def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
@@ -143,7 +143,8 @@ def _member(request: FitRequest, model: Model, last_shortfall: float | None, **p
     doubt = model.flattery * min(max(last_shortfall, 1.0) ** 0.3, 3.0)
     # Errors far below the target's sd can be given the benefit of the doubt at no cost in size.
     spare = 2 if model.suffices(request.target, share=0.1) else 1
-    widening = replace(model.calibration[0].times(spare * (1 + 12 * complexity**2)), doubt=doubt)
+    tails = tail_shortfall(model.errors[0] / np.sqrt(model.calibration[1]), request.targets)
+    widening = replace(model.calibration[0].times(max(spare, tails) * (1 + 12 * complexity**2)), doubt=doubt)
     parts |= {
         "space": request.space,
         "output": request.output,
@@ -156,12 +157,6 @@ def _member(request: FitRequest, model: Model, last_shortfall: float | None, **p
     )
 
 
-def _stretches(members: Sequence[GaussianProcess]) -> tuple[float, ...]:
-    """Return how much each input counts in a distance: fully if any member uses it, and otherwise a little."""
-    active = {name for member in members for name in member.active_inputs}
-    return tuple(1.0 if name in active else IDLE_STRETCH for name in members[0].space.names)
-
-
 def _noise_declared(request: FitRequest, runs: Training) -> float | None:
     if request.known.noise_sd is not None:
         return request.known.noise_sd**2
@@ -171,7 +166,7 @@ def _noise_declared(request: FitRequest, runs: Training) -> float | None:
 
 def _blind_spots(request: FitRequest, runs: Training) -> dict[str, Any]:
     """Return the arguments of `Average` that keep it from claiming anything where the runs have not been."""
-    spots, target, usual = BlindSpots.of(runs.points), request.target, float(np.median(runs.values))
+    spots, target, usual = BlindSpots.of(runs.points, request.space), request.target, float(np.median(runs.values))
     if not (unseen := spots.share(request.space)) and (np.ptp(runs.values) or not target):
         return {}
     notes = (spots.note(request.space),) if unseen else ()
@@ -199,7 +194,7 @@ def fit_adaptive(request: FitRequest) -> Average:
         far_runs=far_runs,
         bounds_declared=(request.known.low, request.known.high),
         noise_declared=_noise_declared(request, every_run),
-        stretches=_stretches(members) if mostly_plateaus(runs) else (),
+        edges=Edges.of(members, request.target),
         last_shortfall=members[0].last_shortfall,
         **_blind_spots(request, every_run),
     )

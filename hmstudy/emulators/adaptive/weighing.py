@@ -11,20 +11,15 @@ from hmstudy.problem import Array, Target
 
 MOST_MEMBERS, MOST_RIVALS = 3, 8
 SHARES = (0.1, 0.25, 0.4)
-# A further member must add 1 to the log score, and more as the square of the runs, which is what it costs to screen.
-COSTLY_RUNS = 100
+# A further member must add 1 to the log score, and far more past this many runs, as it then slows screening.
+COSTLY_RUNS = 200
 # The plainest model's share, before any check, for each unit of the leading model's mean leverage.
 SAFE_SHARE = 2.0
 
 
-def _suspicion(model: Model) -> float:
-    """Return the factor by which a model's left-out errors may flatter it beside others, which were also searched."""
-    return model.flattery / (1 - float(np.mean(model.leverage))) ** 2
-
-
 def _left_out(model: Model) -> Array:
     """Return the mean and variance for each run that is left out, made as poor as new runs may find them."""
-    errors, sds = model.errors[0], model.errors[1] * _suspicion(model) ** 0.5
+    errors, sds = model.errors[0], model.errors[1] * model.flattery**0.5
     return np.array([model.posterior.training.values - errors * sds, sds**2 * model.calibration[1]])
 
 
@@ -58,7 +53,7 @@ def weighed(models: Sequence[Model], target: Target | None, checked: bool) -> tu
     """
     if len(models) == 1:
         return list(models), np.ones(1)
-    rivals = sorted(models, key=lambda model: model.loss + len(model.errors[0]) * np.log(_suspicion(model)) / 2)
+    rivals = sorted(models, key=lambda model: model.loss + len(model.errors[0]) * np.log(model.flattery) / 2)
     left_out = {model: _left_out(model) for model in rivals[:MOST_RIVALS]}
     chosen, weights = rivals[:1], np.ones(1)
     while len(chosen) < MOST_MEMBERS and not chosen[0].suffices(target):
@@ -67,7 +62,7 @@ def weighed(models: Sequence[Model], target: Target | None, checked: bool) -> tu
         scores = [_score(*trial, left_out) for trial in trials]
         if (
             max(scores, default=-np.inf)
-            < _score(chosen, weights, left_out) + 1 + (len(models[0].posterior.training) / COSTLY_RUNS) ** 2
+            < _score(chosen, weights, left_out) + 1 + (len(models[0].posterior.training) / COSTLY_RUNS) ** 3
         ):
             break
         chosen, weights = trials[int(np.argmax(scores))]

@@ -26,7 +26,7 @@ from hmstudy.workers import one_thread
 
 # Beside an unplaced step, what the other side would give lies this many standard deviations off.
 OTHER_SIDE_SDS = 2.5
-ANCHORS = 300
+ANCHORS, LARGE_NUGGET = 300, 0.01
 
 
 def with_variance(draws: Array, variance: Array) -> Array:
@@ -183,9 +183,16 @@ class GaussianProcess(Emulator):
         lonely = np.argsort(self.posterior.precision_diagonal())[: -(-len(values) // 3)]
         shortfall = max(float(np.mean((values - means)[lonely] ** 2 / (variances[lonely] + 1e-300))), 1.0)
 
+        # A large nugget that no repeats have measured may be any part noise, and the rest fine detail.
+        large = not self.training.replicates and self.posterior.nugget_variance > LARGE_NUGGET * values.var()
+        unresolved = rng.random((count, 1)) * (large and self.kernel_selects)
+
         def surfaces(each: GaussianProcess, cube: Array) -> Array:
-            mean, own, _ = each._unpatched_latent(cube)
-            return mean + with_variance(errors[each](each.features(cube)), own * shortfall)
+            mean, own, nugget = each._unpatched_latent(cube)
+            draws = mean + with_variance(errors[each](each.features(cube)), own * shortfall)
+            return (
+                draws + np.sqrt(unresolved * nugget) * rng.standard_normal(draws.shape) if unresolved.any() else draws
+            )
 
         return one_thread(lambda cube: self.scale.back(self.by_patch(cube, surfaces)).T)
 

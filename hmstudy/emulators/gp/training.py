@@ -51,7 +51,7 @@ class Training:
         A run with such a twin is predicted perfectly when it is left out, which would hide the emulator's errors.
         """
         runs = self
-        for axis in range(len(self.points) if len(np.unique(self.values)) <= len(self) / 2 else 0):
+        for axis in range(len(self.points) if 1 < len(np.unique(self.values)) <= len(self) / 2 else 0):
             order = rng.permutation(len(runs))
             others = np.delete(runs.points, axis, axis=0).T[order]
             _, first, group = np.unique(others, axis=0, return_index=True, return_inverse=True)

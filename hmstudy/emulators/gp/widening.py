@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtri
 
 from hmstudy.emulators.gp.basis import Basis
 from hmstudy.emulators.gp.compiled.products import KernelProducts
@@ -18,6 +18,9 @@ from hmstudy.problem import Array
 PRIOR_RUNS = 4.0
 LEAST_EVIDENCE = 4.0
 MOST_RUNS = 1500
+JOINT_MISSES = 0.01
+# So far out, the few largest errors of a sample understate a heavy tail.
+TAIL_MARGIN = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,3 +112,14 @@ def shortfall(errors: Array) -> float:
     sizes = np.abs(errors)
     shoulder, tail = np.quantile(sizes, [0.95, 0.99])
     return float(max(np.mean(np.minimum(sizes, 1.5 * tail) ** 2), (shoulder / 1.96) ** 2, (tail / 2.8) ** 2))
+
+
+def tail_shortfall(errors: Array, targets: int) -> float:
+    """Return the factor on the variance at which errors are a normal's as far out as so many targets need them to be.
+
+    The truth must pass every target, so each may miss it only a share of the time that all together may.
+    """
+    if targets == 1:
+        return 0.0  # `shortfall` sees far enough.
+    rare = JOINT_MISSES / targets
+    return TAIL_MARGIN * float((np.quantile(np.abs(errors), 1 - rare) / ndtri(rare / 2)) ** 2)

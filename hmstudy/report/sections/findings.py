@@ -64,12 +64,14 @@ def _interval(wave: Wave) -> str:
 def _estimated_truth(history: History) -> tuple[str, str]:
     if not history.nroy.targets:
         return "all", "nothing is ruled out yet"
+    if not history.waves[-1].volume.value:
+        return "none", "nothing is left"
     if needs_fitting(history) and len(history.runs) * len(history.nroy.targets) > MOST_VALUES_TO_FIT:
         return "not estimated", "hm.truth_kept gives it"
     kept = truth_kept(history)
     return (
         f"about {share(kept.value)}",
-        f"estimated from pseudo-truths; 95% interval {share(kept.low)} to {share(kept.high)}",
+        f"estimated from pseudo-truths: {share(kept.low)} to {share(kept.high)}, unless the runs missed a region",
     )
 
 
