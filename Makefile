@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test lint benchmark
+.PHONY: study test test-code test-ensembles lint benchmark
 
 study: .venv/.product
 	$(BIN)/hmstudy run studies/paper.toml
 
 test: .venv/.development
-	$(BIN)/pytest
+	$(MAKE) -j2 test-code test-ensembles
+
+# The public ensembles take minutes to fit, so they have a process of their own.
+test-code:
+	$(BIN)/pytest --ignore tests/match/test_real_ensembles.py
+
+test-ensembles:
+	$(BIN)/pytest -p no:cacheprovider tests/match/test_real_ensembles.py
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -13,7 +13,9 @@ from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.rule import THREE_SIGMA
 from hmstudy.problem import Problem, Target
 
-FEWEST_UNSEEN, FAR_OFF = 5, 5.0
+FEWEST_UNSEEN, FAR_OFF, DENSE_LEVELS = 5, 5.0, 10
+# The share of an output's variance that a very good emulator leaves unexplained.
+GREAT_SKILL = 0.01
 # The likelihood-ratio statistic that the best of many forms can reach on pure noise.
 BY_CHANCE = 30.0
 # Honest bars, with tails a little heavier than a normal's, miss by three standard deviations this often.
@@ -32,6 +34,8 @@ class Findings:
     """The share of the output's variance, on the emulator's scale, that is left when each run is predicted unseen."""
     checked: int
     """The number of runs that this comes from."""
+    dense: bool
+    """Whether there are runs enough for ten levels of every input, and no blind spot."""
     confirmed: bool
     """Whether runs that an emulator had not seen fell inside its error bars."""
     most_noise: float | None
@@ -58,8 +62,16 @@ class Findings:
         most_noise = None if noise_sd is None else noise_sd**2
         if most_noise is None and (repeats := len(outputs) - len(points)):
             most_noise = float(points.scatter.sum() / chdtri(repeats, 1 - CHANCE))
+        dense = len(points) >= DENSE_LEVELS**problem.space.dimension and not emulator.unseen_share
         return cls(
-            target, float(outputs.min()), float(outputs.max()), unexplained, len(left_out), bool(confirmed), most_noise
+            target,
+            float(outputs.min()),
+            float(outputs.max()),
+            unexplained,
+            len(left_out),
+            dense,
+            bool(confirmed),
+            most_noise,
         )
 
     @property
@@ -73,8 +85,17 @@ class Findings:
 
     @property
     def far_off(self) -> bool:
-        """Whether the target lies many times the runs' range beyond them."""
-        return max(self.target.low - self.most, self.least - self.target.high) > FAR_OFF * (self.most - self.least)
+        """Whether the emulator is very good, and the target lies many times the runs' range beyond them."""
+        return self._falls_short_by(FAR_OFF)
+
+    @property
+    def plainly_missed(self) -> bool:
+        """Whether the emulator is very good, no run comes near, and the design leaves no room for a surprise."""
+        return self.dense and self._falls_short_by(1.0)
+
+    def _falls_short_by(self, ranges: float) -> bool:
+        gap = max(self.target.low - self.most, self.least - self.target.high)
+        return self.unexplained < GREAT_SKILL and gap > ranges * (self.most - self.least) > 0
 
     @property
     def reached(self) -> bool:

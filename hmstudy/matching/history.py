@@ -47,6 +47,8 @@ class Wave(Judgement):
     """Why NROY space is as it is, in plain sentences."""
     wants_repeats: bool = False
     """Whether the status turns on noise that only repeated runs could show."""
+    wants_search: bool = False
+    """Whether a space that is called empty should still be searched once."""
     parts: int = 1
     notes: tuple[str, ...] = ()
     ensemble_notes: tuple[str, ...] = ()

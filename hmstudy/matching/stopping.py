@@ -13,8 +13,6 @@ from hmstudy.problem import Array, Target
 
 # Converged: exact emulators would keep at least this share. Stalled: the last wave kept at least this share.
 CONVERGED, STALLED = 0.8, 0.85
-# The share of an output's variance that a very good emulator leaves unexplained.
-GREAT_SKILL = 0.01
 LITTLE_RULED_OUT = 0.3
 MOST_POINTS, NAMES_SHOWN = 1000, 12
 
@@ -23,6 +21,7 @@ class Verdict(NamedTuple):
     status: Status
     message: str
     wants_repeats: bool = False
+    wants_search: bool = False
 
 
 def _share_an_exact_emulator_keeps(history: History, nroy: NROY, cube: Array, noises: Mapping[str, float]) -> float:
@@ -95,11 +94,12 @@ def _when_empty(history: History, nroy: NROY, best: Array, findings: Mapping[str
     culprits = [findings[name] for name, values in scores.items() if values[0] >= nroy.rule.cutoff]
     looked = bool(history.waves) and not history.waves[-1].volume.value
     confirmed = looked and sum(each.confirmed for each in culprits) >= nroy.rule.nth
-    if confirmed or not history.settings.strategy.cumulative:
+    plain = sum(each.plainly_missed for each in culprits) >= nroy.rule.nth
+    if confirmed or plain or not history.settings.strategy.cumulative:
         return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}".strip())
-    if not looked and sum(each.far_off and each.unexplained < GREAT_SKILL for each in culprits) >= nroy.rule.nth:
+    if not looked and sum(each.far_off for each in culprits) >= nroy.rule.nth:
         check = "One more wave would check the corners and the gaps between the runs."
-        return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}{check}")
+        return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}{check}", wants_search=True)
     return Verdict(
         "searching",
         f"No input has been found that fits, but the runs do not show that there is none. {not_seen}"

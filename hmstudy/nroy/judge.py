@@ -60,7 +60,9 @@ class Judge:
         runs = self.emulator.single_runs()
         assert runs
         cube, outputs, noise = runs
-        emulated, exact = self._emulated_score(cube), self.target.implausibility(outputs, 0.0)
+        exact, emulated = self.target.implausibility(outputs, 0.0), np.full(len(cube), np.inf)
+        if (near := self._emulated_passes(cube, CLEAR)).any():
+            emulated[near] = self._emulated_score(cube[near])
         if_noisy = self.of_latent(self.emulator.scale.forward(outputs), noise)
         matches, misses = (
             (exact < THREE_SIGMA) & (emulated >= THREE_SIGMA),

@@ -67,7 +67,7 @@ def _emulators_row(wave: Wave) -> pa.Table:
     metadata = json.dumps(
         {"emulators": emulators, "columns": columns, "notes": wave.notes}
         | {"ensemble_notes": wave.ensemble_notes, "problem": describe(wave.problem)}
-        | {"wants_repeats": wave.wants_repeats},
+        | {"wants_repeats": wave.wants_repeats, "wants_search": wave.wants_search},
         default=lambda number: number.item(),
     )
     return pa.table([[metadata], [list(positions)]], schema=EMULATORS)
@@ -100,7 +100,7 @@ def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
     return Wave(
         number=number,
         problem=problem,
-        wants_repeats=metadata.get("wants_repeats", False),
+        **{wish: metadata.get(wish, False) for wish in ("wants_repeats", "wants_search")},
         ensemble_notes=tuple(metadata.get("ensemble_notes", ())),
         emulators={
             output: emulator_from_state(saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()})

@@ -44,8 +44,7 @@ class Adaptive(BuiltInStrategy):
 
     def design(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
         last = match.waves[-1] if match.waves else None
-        unchecked = last and last.status == "empty" and all(wave.volume.value for wave in match.waves[-2:-1])
-        if last and (last.status == "searching" or unchecked):
+        if last and (last.status == "searching" or last.wants_search):
             return _search(match, count, seed, workers)
         # A table of runs has only the repeats that it has.
         repeats = min(REPEATS, count // 5) if last and last.wants_repeats and math.isinf(match.domain.size) else 0

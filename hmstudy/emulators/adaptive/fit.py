@@ -1,6 +1,5 @@
-"""The default emulator: a Gaussian process that chooses its own form and calibrates its own variance."""
+"""The fitting of the default emulator, which chooses its own forms and calibrates its own variance."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,35 +8,20 @@ from scipy.special import digamma, polygamma
 
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.adaptive.blind_spots import BlindSpots
+from hmstudy.emulators.adaptive.candidates import candidates
 from hmstudy.emulators.adaptive.edges import Edges
 from hmstudy.emulators.adaptive.far_runs import FarRuns
-from hmstudy.emulators.adaptive.model import MOST_TUNED_RUNS, Model
-from hmstudy.emulators.adaptive.product_search import product_models, tuned
-from hmstudy.emulators.adaptive.selection import select_terms
-from hmstudy.emulators.adaptive.structure import best_of, by_loss, explore, retune, scales_to_try
+from hmstudy.emulators.adaptive.model import Model
 from hmstudy.emulators.adaptive.weighing import narrowing, weighed
 from hmstudy.emulators.fitting import FitRequest, require_few_points
-from hmstudy.emulators.gp.form import Form
-from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.process import GaussianProcess
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import shortfall, tail_shortfall
-from hmstudy.problem import Output, Target
+from hmstudy.problem import Output
 
-# The form is searched for on some runs and tuned on more; the emulator then learns from all.
-EXPLORING_RUNS, EXPLORING_RUNS_PER_INPUT = 360, 16
-FEWEST_REPLICATED_POINTS = 6
+# A model of the noise needs replicates at so many points, and more than a few odd ones in all.
+FEWEST_REPLICATED_POINTS, FEWEST_REPLICATES = 6, 20
 HONEST_SHORTFALL = 1.6
-# A form is kept without a search once noise is most of its error, and slight beside the output's variance.
-SETTLED_NOISE_SHARE, SLIGHT_NOISE = 0.7, 0.002
-MOST_PRODUCT_INPUTS, RETUNED_PRODUCTS, RETUNING_STEPS = 25, 3, 4
-# No other kind of kernel is tried once errors are within this many of the target's sds.
-SETTLED_ERROR = 1.0
-IN_VAIN = 0.9
-
-
-def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
-    return runs if len(runs) <= most else runs[np.sort(rng.choice(len(runs), most, replace=False))]
 
 
 def _last_shortfall(request: FitRequest, far_runs: FarRuns | None) -> float | None:
@@ -51,72 +35,14 @@ def _last_shortfall(request: FitRequest, far_runs: FarRuns | None) -> float | No
     return shortfall((request.previous.scale.forward(outputs) - mean) / np.sqrt(own + noise + 1e-300))
 
 
-def _only_noise_is_left(model: Model) -> bool:
-    noise = model.posterior.nugget_variance * model.posterior.training.nugget_weights
-    errors, sds = model.errors
-    slight = np.median(noise) < SLIGHT_NOISE * model.posterior.training.values.var()
-    return bool(
-        slight and np.median(noise / sds**2) > SETTLED_NOISE_SHARE and np.mean(errors**4) < 4 * np.mean(errors**2) ** 2
-    )
-
-
-def _choose(request: FitRequest, runs: Training, trusted: bool, varied: bool = True) -> list[Model]:
-    """Return the models that may join the average, by retuning the last wave's forms or by searching for new ones.
-
-    `trusted` says that the last wave's emulator predicted this wave's runs as well as it claimed to.
-    """
-    rng, target, family = request.seed.rng(), request.target, request.known.kernel
-    exploring = int(np.clip(EXPLORING_RUNS_PER_INPUT * len(runs.points), EXPLORING_RUNS, MOST_TUNED_RUNS))
-    few, many = _some(runs, exploring, rng), _some(runs, MOST_TUNED_RUNS, rng)
-    carried = [_retuned(many, form) for form in (request.previous.forms if request.previous else ())]
-    models = [old for old in carried if old.suffices(target) or (trusted and _only_noise_is_left(old))][:1]
-    if not models:
-        scales = list(scales_to_try(runs, target, request.known))
-        radial = [old for old in carried if isinstance(old.posterior.kernel, Kernel)]
-        best = explore(
-            few, scales, target, radial if few is many else [retune(few, old.form) for old in radial], family
-        )
-        models = [best if few is many else best_of([retune(many, best.form), *radial], target)]
-        # A search on as many runs as this one would have has come to nothing before.
-        in_vain = carried and radial == carried and request.previous.freedom >= IN_VAIN * exploring
-        varied &= not (family or in_vain) and len(runs.points) <= MOST_PRODUCT_INPUTS
-        if varied and not _is_settled(models[0], target):
-            products = sorted(_until_one_suffices(product_models(few, scales, best, rng), target), key=by_loss)
-            models += products if few is many else [_retuned(many, each.form) for each in products[:RETUNED_PRODUCTS]]
-        models += [old for old in carried if old not in radial]
-    return [model if many is runs else _of_all(runs, model.form) for model in models]
-
-
-def _retuned(runs: Training, form: Form) -> Model:
-    if isinstance(form.kernel, Kernel):
-        return retune(runs, form)
-    form = form._replace(kernel=replace(form.kernel, nugget=max(form.kernel.nugget, 1e-9)))
-    return tuned(runs, form) if len(runs) <= EXPLORING_RUNS else tuned(runs, form, [RETUNING_STEPS])
-
-
-def _of_all(runs: Training, form: Form) -> Model:
-    model = Model.of(runs, form)
-    return replace(model, posterior=select_terms(model.posterior, rounds=2))
-
-
-def _is_settled(model: Model, target: Target | None) -> bool:
-    return model.suffices(target, SETTLED_ERROR) or _only_noise_is_left(model)
-
-
-def _until_one_suffices(models: Iterable[Model], target: Target | None) -> Iterator[Model]:
-    for model in models:
-        yield model
-        if model.suffices(target):
-            return
-
-
 def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
     """Fit an emulator to the log sample variances, each corrected for its bias and weighted by its precision.
 
     Return None if too few points have replicates.
     """
     repeated = runs[runs.counts > 1]
-    if len(repeated) < FEWEST_REPLICATED_POINTS or request.known.noise_sd is not None:
+    few = len(repeated) < FEWEST_REPLICATED_POINTS or runs.replicates < min(FEWEST_REPLICATES, len(runs) / 10)
+    if few or request.known.noise_sd is not None:
         return None
     halves = (repeated.counts - 1) / 2
     relative = repeated.scatter / (2 * halves) / (runs.scatter.sum() / runs.replicates)
@@ -124,7 +50,7 @@ def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
     ones = np.ones(len(logs))
     training = Training(repeated.points, logs, ones, 0 * ones, polygamma(1, halves) + 0.05)
     plain = replace(request, previous=None, target=None, known=Output(scale="linear"))
-    (model,) = _choose(plain, training, trusted=False, varied=False)
+    (model,) = candidates(plain, training, trusted=False, varied=False)
     return GaussianProcess.of(
         model.posterior, space=request.space, output="noise", kind="adaptive", ridges=model.ridges
     )
@@ -185,7 +111,7 @@ def fit_adaptive(request: FitRequest) -> Average:
         )
     last_shortfall = _last_shortfall(request, far_runs)
     trusted = last_shortfall is not None and last_shortfall < HONEST_SHORTFALL
-    models, weights = weighed(_choose(request, runs, trusted), request.target, checked=last_shortfall is not None)
+    models, weights = weighed(candidates(request, runs, trusted), request.target, checked=last_shortfall is not None)
     members = tuple(_member(request, model, last_shortfall, noise_model=noise_model) for model in models)
     return Average(
         members=members,

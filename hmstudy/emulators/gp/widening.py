@@ -18,7 +18,7 @@ from hmstudy.problem import Array
 PRIOR_RUNS = 4.0
 LEAST_EVIDENCE = 4.0
 MOST_RUNS = 1500
-JOINT_MISSES = 0.01
+JOINT_MISSES, FEW_TARGETS = 0.01, 5
 # So far out, the few largest errors of a sample understate a heavy tail.
 TAIL_MARGIN = 1.25
 
@@ -119,7 +119,7 @@ def tail_shortfall(errors: Array, targets: int) -> float:
 
     The truth must pass every target, so each may miss it only a share of the time that all together may.
     """
-    if targets == 1:
+    if targets <= FEW_TARGETS:
         return 0.0  # `shortfall` sees far enough.
     rare = JOINT_MISSES / targets
     return TAIL_MARGIN * float((np.quantile(np.abs(errors), 1 - rare) / ndtri(rare / 2)) ** 2)
