@@ -22,6 +22,8 @@ SETTLED_NOISE_SHARE, SLIGHT_NOISE = 0.7, 0.002
 MOST_PRODUCT_INPUTS, RETUNED_PRODUCTS, RETUNING_STEPS = 25, 3, 4
 # No other kind of kernel is tried once errors are within this many of the target's sds.
 SETTLED_ERROR = 1.0
+# Nor, with no target, once they are this share of the variance, if there are runs enough to make other kernels slow.
+SLIGHT_ERROR, SLOW_RUNS = 0.005, 300
 # A search for product kernels that came to nothing is not made again, if it had this share of the runs it could use.
 IN_VAIN = 0.9
 
@@ -79,6 +81,9 @@ def _of_all(runs: Training, form: Form) -> Model:
 
 
 def _is_settled(model: Model, target: Target | None) -> bool:
+    (errors, sds), values = model.errors, model.posterior.training.values
+    if target is None and len(values) > SLOW_RUNS and np.mean((errors * sds) ** 2) < SLIGHT_ERROR * values.var():
+        return True
     return model.suffices(target, SETTLED_ERROR) or _only_noise_is_left(model)
 
 
