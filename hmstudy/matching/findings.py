@@ -43,11 +43,13 @@ class Findings:
 
     @classmethod
     def of(cls, problem: Problem, emulator: Emulator, runs: pd.DataFrame, validation: pd.DataFrame) -> "Findings":
-        """`validation` is the wave's table of checked predictions."""
+        """Return the findings for an emulator's target, from all runs so far and the wave's checked predictions."""
         output, scale = emulator.output, emulator.scale
         (cube, outputs, _), target = usable_runs(problem.space, runs, output), problem.targets[output]
         checks = validation[validation["output"] == output] if len(validation) else validation
-        left_out, unseen = (checks[checks["check"] == name] if len(checks) else checks for name in _CHECKS)
+        left_out, unseen = (
+            checks[checks["check"] == name] if len(checks) else checks for name in (LEAVE_ONE_OUT, OUT_OF_SAMPLE)
+        )
         unexplained, confirmed = 0.0, False
         if len(left_out):
             observed, mean = (scale.forward(left_out[name].to_numpy()) for name in ("observed", "mean"))
@@ -102,6 +104,3 @@ class Findings:
         """Whether some run matches the target, or runs lie on both sides of it."""
         slack = THREE_SIGMA * self.target.variance**0.5
         return self.least <= self.target.high + slack and self.most >= self.target.low - slack
-
-
-_CHECKS = LEAVE_ONE_OUT, OUT_OF_SAMPLE

@@ -52,7 +52,7 @@ class Average(Emulator):
 
     @property
     def lead(self) -> GaussianProcess:
-        """The member with the most weight."""
+        """The member that predicts best alone, whose scale the average is on."""
         return self.members[0]
 
     @cached_property

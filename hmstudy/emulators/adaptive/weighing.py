@@ -56,14 +56,12 @@ def weighed(models: Sequence[Model], target: Target | None, checked: bool) -> tu
     rivals = sorted(models, key=lambda model: model.loss + len(model.errors[0]) * np.log(model.flattery) / 2)
     left_out = {model: _left_out(model) for model in rivals[:MOST_RIVALS]}
     chosen, weights = rivals[:1], np.ones(1)
+    price = 1 + (len(models[0].posterior.training) / COSTLY_RUNS) ** 3
     while len(chosen) < MOST_MEMBERS and not chosen[0].suffices(target):
         others = [model for model in left_out if model not in chosen]
         trials = [([*chosen, model], np.append(weights * (1 - share), share)) for model in others for share in SHARES]
         scores = [_score(*trial, left_out) for trial in trials]
-        if (
-            max(scores, default=-np.inf)
-            < _score(chosen, weights, left_out) + 1 + (len(models[0].posterior.training) / COSTLY_RUNS) ** 3
-        ):
+        if max(scores, default=-np.inf) < _score(chosen, weights, left_out) + price:
             break
         chosen, weights = trials[int(np.argmax(scores))]
     if not checked and not chosen[0].suffices(target):

@@ -66,7 +66,7 @@ class StudySections:
                 " Truth kept is the chance that the true input survives: a small space is worth nothing without it."
             )
         else:
-            caption += " How much of the truth is kept cannot be known for this simulator."
+            caption += " How much of the truth is kept can only be estimated here."
         views = [("", summary)] if charts.can_overlay(summary) else self._views(summary, "condition")
         yield Plot("NROY space by wave", caption, {label: charts.sizes(rows) for label, rows in views}, self.condition)
         if summary["condition"].nunique() > 1:
