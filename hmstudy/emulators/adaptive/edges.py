@@ -33,7 +33,8 @@ class Edges:
     """The least and the most that a prediction may be for its point to count as outside the edge."""
 
     @classmethod
-    def of(cls, members: Sequence[GaussianProcess], target: Target | None) -> "Edges | None":
+    def of(cls, members: Sequence[GaussianProcess], target: Target | None, checked: bool) -> "Edges | None":
+        """Find the edge, if there is one. That of a large regime is doubted only until new runs have `checked` it."""
         lead, values = members[0], members[0].training.values
         if lead.training.replicates or not np.ptp(values):
             return None
@@ -42,7 +43,7 @@ class Edges:
             if target is None or not (within := _beyond(values, outside := _short_of(lead, target))).any():
                 return None
             anywhere = lead.scale.forward(lead.mean(lead.space.uniform(PROBES, np.random.default_rng(0))))
-            if _beyond(anywhere, outside).mean() > SMALL:
+            if checked and _beyond(anywhere, outside).mean() > SMALL:
                 return None
         active = {name for member in members for name in member.active_inputs}
         stretches = np.array([1.0 if name in active else IDLE_STRETCH for name in lead.space.names])

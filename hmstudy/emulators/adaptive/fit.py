@@ -120,7 +120,7 @@ def fit_adaptive(request: FitRequest) -> Average:
         far_runs=far_runs,
         bounds_declared=(request.known.low, request.known.high),
         noise_declared=_noise_declared(request, every_run),
-        edges=Edges.of(members, request.target),
+        edges=Edges.of(members, request.target, checked=last_shortfall is not None),
         last_shortfall=members[0].last_shortfall,
         **_blind_spots(request, every_run),
     )
