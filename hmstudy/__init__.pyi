@@ -6,6 +6,7 @@ from hmstudy.analysis.composition import composition as composition
 from hmstudy.analysis.line import along_line as along_line
 from hmstudy.analysis.pseudo_truths import truth_kept as truth_kept
 from hmstudy.analysis.ranges import nroy_ranges as nroy_ranges
+from hmstudy.analysis.reality import reality as reality
 from hmstudy.analysis.redraws import design_sensitivity as design_sensitivity
 from hmstudy.analysis.redraws import redrawn_waves as redrawn_waves
 from hmstudy.analysis.sensitivity import main_effects as main_effects
@@ -26,8 +27,10 @@ from hmstudy.errors import HmstudyError as HmstudyError
 from hmstudy.errors import InputError as InputError
 from hmstudy.errors import MatchWarning as MatchWarning
 from hmstudy.examples.builtin import builtin_problem as builtin_problem
+from hmstudy.files.observations import read_field as read_field
 from hmstudy.files.reading import read_table as read_table
 from hmstudy.nroy.region import NROY as NROY
+from hmstudy.problem import Field as Field
 from hmstudy.problem import Input as Input
 from hmstudy.problem import Output as Output
 from hmstudy.problem import Problem as Problem
@@ -37,12 +40,14 @@ from hmstudy.report.figures import plot_composition as plot_composition
 from hmstudy.report.figures import plot_conflicts as plot_conflicts
 from hmstudy.report.figures import plot_cost as plot_cost
 from hmstudy.report.figures import plot_failures as plot_failures
+from hmstudy.report.figures import plot_field as plot_field
 from hmstudy.report.figures import plot_line as plot_line
 from hmstudy.report.figures import plot_main_effects as plot_main_effects
 from hmstudy.report.figures import plot_observed_series as plot_observed_series
 from hmstudy.report.figures import plot_pairs as plot_pairs
 from hmstudy.report.figures import plot_posterior as plot_posterior
 from hmstudy.report.figures import plot_ranges as plot_ranges
+from hmstudy.report.figures import plot_reality as plot_reality
 from hmstudy.report.figures import plot_redraws as plot_redraws
 from hmstudy.report.figures import plot_replicates as plot_replicates
 from hmstudy.report.figures import plot_ruled_out as plot_ruled_out

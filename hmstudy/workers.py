@@ -1,6 +1,7 @@
 """The way a wave maps work over shards: in this process here, as Ray tasks in `cluster`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, ParamSpec, Protocol, TypeVar
@@ -54,6 +55,9 @@ def blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
+_limited = ContextVar("limited", default=False)
+
+
 @cache
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
@@ -61,12 +65,22 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _on_one_thread(function: Callable[..., Result], args: Any, kwargs: Any) -> Result:
+    if _limited.get():  # Setting the limit again would cost more than a small prediction does.
+        return function(*args, **kwargs)
+    token = _limited.set(True)
+    try:
+        with _blas().limit(limits=1):
+            return function(*args, **kwargs)
+    finally:
+        _limited.reset(token)
+
+
 def one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """BLAS rounds differently on more threads, and one seed must give the same numbers on any number of CPUs."""
 
     @wraps(function)
     def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with _blas().limit(limits=1):
-            return function(*args, **kwargs)
+        return _on_one_thread(function, args, kwargs)
 
     return limited

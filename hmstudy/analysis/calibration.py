@@ -6,23 +6,17 @@ is not the paper's exp(-I) weighting, which is in `composition`.
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq, minimize
-from scipy.special import softmax
+from scipy.optimize import minimize
 
 from hmstudy.analysis.subject import Subject
-from hmstudy.nroy.smc import Particles
+from hmstudy.nroy.tempering import tempered
 from hmstudy.problem import Array, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
-
-MAX_STAGES = 60
-# Each stage of tempering keeps this share of the effective sample size.
-KEPT_BY_STAGE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +42,10 @@ class InputPosterior:
 class BestFit:
     point: pd.Series
     predictions: pd.DataFrame
-    """A row for each target, with the emulator's `mean` and `sd` at the point, and the `implausibility` there."""
+    """A row for each target, with the emulator's `mean` and `sd` at the point, and the `implausibility` there.
+
+    For a field, the first two are of its mean over the cells.
+    """
     in_nroy: bool
 
     def __repr__(self) -> str:
@@ -69,6 +66,8 @@ class _Model:
         cube, total = self.subject.space.snap(cube), np.zeros(len(cube))
         for name, target in self.subject.targets.items():
             total += target.log_likelihood(self.emulators[name].prediction(cube))
+        if fields := self.subject.region.fields:
+            total += fields.log_likelihood(cube)
         return np.nan_to_num(total, nan=-1e300, neginf=-1e300)
 
     def allows(self, cube: Array) -> Array:
@@ -98,37 +97,10 @@ def posterior(
     require_count("moves", moves, 0)
     stream = Seed.of(seed)
     model, cube = _prior_draws(source, n, within_nroy, stream)
-    rng, logs, ancestors = stream.child("posterior").rng(), model.log_likelihood(cube), np.arange(len(cube))
-    particles, starts, remaining = Particles(cube, rng), len(cube), 1.0
-    for stage in range(1, MAX_STAGES + 1):
-        step = remaining if stage == MAX_STAGES else _next_step(logs, remaining)
-        remaining -= step
-        parents = particles.resample(softmax(step * logs), n)
-        logs, ancestors = logs[parents], ancestors[parents]
-        for _ in range(moves):
-            particles.move(partial(_metropolis, model, logs, 1 - remaining, rng))
-        if remaining <= 0:
-            break
-    space, cube = model.subject.space, particles.points
-    return InputPosterior(space.from_cube(cube), _effective_size(cube, ancestors, starts), model.within_nroy)
-
-
-def _next_step(logs: Array, remaining: float) -> float:
-    def spare(log_step: float) -> float:
-        return 1 / np.sum(softmax(math.exp(log_step) * logs) ** 2) - KEPT_BY_STAGE * len(logs)
-
-    if spare(math.log(remaining)) >= 0:
-        return remaining
-    return math.exp(brentq(spare, -740, math.log(remaining), xtol=0.01))
-
-
-def _metropolis(model: _Model, logs: Array, power: float, rng: np.random.Generator, rows: Array, to: Array) -> Array:
-    """Return which proposals are accepted under the likelihood raised to `power`, and update `logs` in place."""
-    new_logs = model.log_likelihood(to)
-    accepted = -rng.exponential(size=len(rows)) < power * (new_logs - logs[rows])
-    accepted[accepted] = model.allows(to[accepted])
-    logs[rows[accepted]] = new_logs[accepted]
-    return accepted
+    rng, starts = stream.child("posterior").rng(), len(cube)
+    cube, _, ancestors = tempered(model.log_likelihood, cube, n, moves, rng, model.allows)
+    sample = model.subject.space.from_cube(cube)
+    return InputPosterior(sample, _effective_size(cube, ancestors, starts), model.within_nroy)
 
 
 def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
@@ -161,6 +133,9 @@ def best_fit(source: Any, *, starts: int = 5, steps: int = 100, seed: int | None
     rows, scores = {}, subject.region.screen.score_by_target(best)
     for name in subject.targets:
         mean, variance = model.emulators[name].prediction(best).moments()
+        rows[name] = (mean[0], math.sqrt(variance[0]), scores[name][0])
+    for name in (name for name in subject.judged if name in subject.fields):
+        mean, variance = subject.number(name).prediction(best).moments()
         rows[name] = (mean[0], math.sqrt(variance[0]), scores[name][0])
     predictions = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "implausibility"]).rename_axis("target")
     return BestFit(subject.space.from_cube(best).iloc[0].rename(None), predictions, bool(subject.region.keeps(best)[0]))

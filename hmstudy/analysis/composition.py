@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from hmstudy.analysis.subject import history_of, pick
+from hmstudy.analysis.subject import Subject, history_of, pick
 from hmstudy.analysis.truth import true_outputs
 from hmstudy.examples.builtin import builtin
-from hmstudy.problem import Array, Problem, Target
+from hmstudy.problem import Array, Field, Problem, Target
 from hmstudy.simulators.running import all_runs_of
 
 GRID = 160
@@ -51,7 +51,8 @@ def composition(
         arm = source.arm(problem, None, condition)
         matched, name = source.problems[arm.problem], source.builtins.get(arm.problem)
         keys = {"problem": arm.problem, "condition": arm.condition}
-        output, truth = pick(list(matched.targets), output), _truth(matched, name)
+        output = pick(list(matched.targets), output)
+        truth = None if output in matched.fields else _truth(matched, name)
         waves = source.waves.query("problem == @arm.problem and condition == @arm.condition")
         waves = waves if branches is None else waves[waves["branch"].isin(branches)]
         ends = [1, int(waves["wave"].max())] if len(waves) else [1]
@@ -78,7 +79,12 @@ def composition(
     # A wave that branches share is given once, under the first of them.
     variances = _variances(table).drop_duplicates(["wave", "variance", "weighted_variance"])
     densities = _densities(table.merge(variances[["branch", "wave"]]))
-    return Composition(output, matched.targets[output], not truth, densities, variances)
+    return Composition(output, _as_number(matched.targets[output]), not truth, densities, variances)
+
+
+def _as_number(target: Target | Field) -> Target:
+    """Return a target as it is, or for a field, the mean of its observations."""
+    return Target(float(target.values.mean())) if isinstance(target, Field) else target
 
 
 def _truth(problem: Problem, name: str | None) -> Callable[[pd.DataFrame, str], Array] | None:
@@ -94,11 +100,11 @@ def _truth(problem: Problem, name: str | None) -> Callable[[pd.DataFrame, str], 
 def _emulated(histories: dict[str, Any], ends: list[int], output: str) -> pd.DataFrame:
     tables = [
         wave.sample[["implausibility"]].assign(
-            branch=branch, replicate=1, wave=wave.number, value=wave.emulators[output].predict(wave.sample)[0]
+            branch=branch, replicate=1, wave=wave.number, value=subject.number(output).predict(wave.sample)[0]
         )
         for branch, history in histories.items()
         for wave in history.waves
-        if wave.number in ends and output in wave.emulators and len(wave.sample)
+        if wave.number in ends and output in (subject := Subject.of(history, wave.number)).outputs and len(wave.sample)
     ]
     return (
         pd.concat(tables)

@@ -28,12 +28,15 @@ class Descent:
         )
         # An exact emulator of an exact target has no variance at all.
         self.sds = np.where(sds > 0, sds, 1e-6 * np.array(spreads) + 1e-12)
+        fields = subject.region.fields
+        self.fields = fields if fields and fields.targets.keys() & set(outputs) else None
         self.movable = np.array([not limits.integer for limits in subject.space.free.values()])
 
     def _misses(self, cube: Array) -> Array:
         means = (judge.emulator.mean(cube) for judge in self.judges)
         gaps = [mean - judge.target.nearest(mean) for mean, judge in zip(means, self.judges, strict=True)]
-        return np.clip(np.column_stack(gaps) / self.sds, -1e50, 1e50)
+        misses = np.reshape(gaps, (-1, len(cube))).T / self.sds
+        return np.clip(np.hstack([misses, self.fields.misses(cube)]) if self.fields else misses, -1e50, 1e50)
 
     def _slopes(self, cube: Array, misses: Array) -> Array:
         """Return the derivatives of the misses, indexed by point, input and target."""

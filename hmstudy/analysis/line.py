@@ -6,8 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from hmstudy.analysis.subject import Subject, pick
+from hmstudy.analysis.subject import Subject
+from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
+from hmstudy.nroy.fields.emulator import PartEmulator
 from hmstudy.nroy.judge import Judge
 from hmstudy.problem import Array, Input, Space, Target
 from hmstudy.workers import one_thread
@@ -50,21 +52,23 @@ def along_line(
     tables = []
     for label, source in labelled(sources).items():
         subject = Subject.of(source, inputs=inputs)
-        points, name = points_between(subject.space, start, end), pick(list(subject.emulators), output)
+        points, emulator = points_between(subject.space, start, end), subject.number(output)
         cube = subject.space.to_cube(points)
-        prediction = subject.emulators[name].prediction(cube)
+        prediction = emulator.prediction(cube)
         mean, variance = prediction.moments()
         table = pd.DataFrame({"emulator": label, "position": POSITIONS, "mean": mean, "variance": variance})
         table["low"], table["high"] = prediction.at(-Z_99), prediction.at(Z_99)
-        table["implausibility"] = _implausibility(subject, name, target, cube)
+        table["implausibility"] = _implausibility(subject, emulator, target, cube)
         tables.append(table.join(points.rename(columns={name: f"{name} (input)" for name in table})))
     return pd.concat(tables, ignore_index=True)
 
 
-def _implausibility(subject: Subject, output: str, target: Target | None, cube: Array) -> Array | float:
+def _implausibility(subject: Subject, emulator: Emulator, target: Target | None, cube: Array) -> Array | float:
     if target is not None:
-        return Judge(target, subject.emulators[output]).score(cube)
-    if output not in subject.targets:
+        return Judge(target, emulator).score(cube)
+    if isinstance(emulator, PartEmulator) and (judge := emulator.whole.judge):
+        return judge.score_by_field(cube).get(emulator.whole.output, np.nan)
+    if (output := emulator.output) not in subject.targets:
         return np.nan
     return [cut.judges[output] for cut in subject.region.screen.cuts if output in cut.judges][-1].score(cube)
 

@@ -155,7 +155,7 @@ def _least(subject: Subject, grid: _Grid, sample: Array, steps: int, seed: Seed)
     else:
         cloud = np.vstack([subject.space.to_cube(subject.stored), random])
         scores = np.concatenate([subject.stored["implausibility"].to_numpy(float), nroy.score(random)])
-    descent = Descent(subject, cloud[:30], subject.targets)
+    descent = Descent(subject, cloud[:30], subject.region.judged)
     for pair in grid.pairs:
         low, high = grid.boxes(np.nonzero(grid.lowest(cloud, scores, pair) > GOOD_ENOUGH), pair, cloud.shape[1])
         if len(low):

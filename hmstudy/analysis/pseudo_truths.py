@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, pdtr
+from scipy.special import ndtr, pdtr, softmax
 
 from hmstudy.analysis.subject import history_of
 from hmstudy.emulators.adaptive.fit import fit_adaptive
@@ -20,6 +20,7 @@ from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
 from hmstudy.matching.history import History
 from hmstudy.nroy.cut import Cut
+from hmstudy.nroy.fields.judge import FieldJudge
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.volume import TAIL
@@ -52,17 +53,21 @@ def truth_kept(match: Any, *, wave: int | None = None, seed: int | None = 0) -> 
     For an earlier `wave`, the later runs are used too. No estimate can allow for a region that no run hints at.
     """
     whole, history, stream = history_of(match), history_of(match, wave), Seed.of(seed)
-    if not (targets := history.nroy.targets):
+    targets, fields = history.nroy.targets, history.nroy.fields
+    if not history.nroy.judged:
         raise InputError("no target has been judged yet, so nothing is ruled out")
     best, rule = {name: _best_emulator(whole, name, stream) for name in targets}, history.nroy.rule
     if not history.waves[-1].volume.value:
         return Estimate(0.0, 0.0, 0.0)
-    usual_loss = 2 * ndtr(-rule.cutoff) * len(targets)
+    usual_loss = 2 * ndtr(-rule.cutoff) * (len(targets) + bool(fields))
     if best == history.nroy.emulators:
         kept = np.full(DRAWS + 1, pdtr(rule.nth - 1, usual_loss))
     else:
         kept = _kept_under_draws(history, best, stream)
-    losses = _losses_of_runs(targets, best, rule, stream.child("runs").rng())
+    losses = _losses_of_runs(targets, best, fields, rule, stream.child("runs").rng())
+    if fields and whole.field_judge and history is not whole and len(later := whole.waves[-1].sample):
+        cube = history.problem.space.to_cube(later)
+        kept = kept * (softmax(whole.field_judge.log_likelihood(cube)) @ fields.passes(cube, rule.cutoff))
     # The last emulators' misses on the newest runs may or may not have been mended by learning from them.
     checks = history.waves[-1].validation
     if len(checks) and len(unseen := checks[(checks["check"] == OUT_OF_SAMPLE) & checks["output"].isin(targets)]):
@@ -86,16 +91,19 @@ def _best_emulator(history: History, output: str, seed: Seed) -> Emulator:
     if not needs_fitting(history):
         return history.emulators[output]
     problem = history.problem
-    known = {"target": problem.targets[output], "known": problem.known_of(output), "seed": seed.child(output)}
+    known = {"target": problem.numbers[output], "known": problem.known_of(output), "seed": seed.child(output)}
     return fit_adaptive(FitRequest.of(problem.space, history.runs, output, **known))
 
 
 def _kept_under_draws(history: History, best: Mapping[str, Emulator], seed: Seed) -> Array:
     """Return the truth kept on average over draws of the simulator, and then under each of the draws."""
     targets, rule = history.nroy.targets, history.nroy.rule
-    likely = NROY.of_cuts(history.domain, [Cut.plain(targets, best, Rule(rule.cutoff + BEYOND, rule.nth))], seed)
+    wider = Cut.plain(targets, best, Rule(rule.cutoff + BEYOND, rule.nth))
+    likely = NROY.of_cuts(history.domain, [Cut(wider.judges, wider.rule, history.nroy.fields)], seed)
     cube = likely.survey(POINTS, seed.child("points")).cube
     squares, misses = np.zeros((2, len(cube), DRAWS))
+    if history.nroy.fields:
+        squares -= 2 * history.nroy.fields.log_likelihood(cube)[:, None]
     for name, emulator in best.items():
         outputs = emulator.realisations(DRAWS, seed.child("draws", name))(cube)
         noise = emulator.latent(cube)[2][:, None] * emulator.scale.slope(outputs) ** 2
@@ -110,13 +118,17 @@ def _kept_under_draws(history: History, best: Mapping[str, Emulator], seed: Seed
 
 
 def _losses_of_runs(
-    targets: Mapping[str, Target], emulators: Mapping[str, Emulator], rule: Rule, rng: np.random.Generator
+    targets: Mapping[str, Target],
+    emulators: Mapping[str, Emulator],
+    fields: FieldJudge | None,
+    rule: Rule,
+    rng: np.random.Generator,
 ) -> Array:
     """Return how many targets would rule out a left-out run that was itself observed, and then draws of that number.
 
     Only the runs whose outputs are nearest each target are used, as the truth is like those.
     """
-    rate, fewest = 0.0, np.inf
+    rate, fewest = (fields.newest.losses, len(fields.newest.model.scores)) if fields else (0.0, np.inf)
     for name, emulator in emulators.items():
         checked = emulator.left_out()
         assert checked

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from scipy.stats import qmc, sobol_indices
 
 from hmstudy.analysis.subject import Subject, pick, pick_each
+from hmstudy.nroy.fields.emulator import FieldEmulator
 from hmstudy.nroy.volume import TAIL
 from hmstudy.problem import Array, Input, Space, require_count
 from hmstudy.seeds import Seed
@@ -34,6 +35,7 @@ def sobol(
 ) -> pd.DataFrame:
     """Return each input's `first` and `total` Sobol indices for one output, each with `_low` and `_high`.
 
+    Those of a field are shares of its variance summed over all cells. "flow[3]" names one cell.
     The 95% intervals hold the emulator's uncertainty and the error of integration, which `points` reduces.
     """
     return sobol_tables(source, output, inputs=inputs, points=points, seed=seed)[0]
@@ -58,13 +60,16 @@ def sobol_tables(
     space = subject.space
     points = min(DEFAULT_EVALUATIONS // (2 * space.dimension + 2), 2**14) if points is None else points
     require_count("points", points, 16 * SCRAMBLES)
-    mean, with_draws = _surfaces(subject, output, stream)
+    whole = subject.fields.get(pick(subject.outputs, output)) if output is None or "[" not in output else None
+    mean, with_draws, missed = _field_surfaces(whole, stream) if whole else _surfaces(subject, output, stream)
     power = round(math.log2(points / SCRAMBLES))
     designs = [_sobol_points(space, 2, power, stream.child("scramble", number)) for number in range(SCRAMBLES)]
     scrambles = np.column_stack([_indices(mean, *design) for design in designs])
     # Realisations are costly, and only their differences from the mean are wanted, which need few points.
     drawn = _indices(with_draws, *(part[: max(len(part) // 4, 16)] for part in designs[0]))
     table = _with_limits(scrambles, drawn - drawn[:, :1]).clip(0, 1)
+    # Any input may explain all or none of what a field's features leave out.
+    table[:, 1:] = table[:, 1:] * (1 - missed) + [0, missed]
     first, total, second = np.split(table, [space.dimension, 2 * space.dimension])
     singles = pd.DataFrame(np.hstack([first, total]), space.names, [*_limit_names("first"), *_limit_names("total")])
     names = np.array(space.names)[np.array(np.triu_indices(space.dimension, 1))]
@@ -77,14 +82,30 @@ def _limit_names(name: str) -> list[str]:
     return [name, f"{name}_low", f"{name}_high"]
 
 
-def _surfaces(subject: Subject, output: str | None, seed: Seed) -> tuple[Surfaces, Surfaces]:
-    """Return two functions: one gives the emulator's mean, and the other the mean followed by its realisations.
+def _surfaces(subject: Subject, output: str | None, seed: Seed) -> tuple[Surfaces, Surfaces, float]:
+    """Return a function for the emulator's mean, one for the mean followed by its realisations, and 0.
 
     An emulator that has only `predict` cannot give joint draws, so it has no realisations.
     """
-    emulator = subject.broad[pick(list(subject.broad), output)]
+    emulator = subject.number(output, broad=True)
     draws = emulator.realisations(REALISATIONS, seed.child("realisations"))
-    return lambda cube: emulator.mean(cube)[:, None], lambda cube: np.column_stack([emulator.mean(cube), draws(cube)])
+    return lambda cube: emulator.mean(cube)[:, None], lambda x: np.column_stack([emulator.mean(x), draws(x)]), 0.0
+
+
+def _field_surfaces(emulator: FieldEmulator, seed: Seed) -> tuple[Surfaces, Surfaces, float]:
+    """Return `_surfaces` for a whole field, and the share of its variance that they miss.
+
+    Each surface has a last axis of a few parts, whose variances add up to that of all the cells.
+    """
+    model, given = emulator.broad, emulator.cells_given
+    patterns, draws = model.patterns[emulator.output], model.realisations(REALISATIONS, seed.child("realisations"))
+    to_parts, missed = np.linalg.qr(patterns.loadings[:, given].T).R.T, patterns.leftover[given].sum()
+
+    def mean(cube: Array) -> Array:
+        return np.transpose([[feature.mean(model.local(cube)) for feature in model.features]], (2, 0, 1)) @ to_parts
+
+    total = missed + (model.scores @ to_parts).var(axis=0).sum() + 1e-300
+    return mean, lambda cube: np.hstack([mean(cube), draws(cube) @ to_parts]), float(missed / total)
 
 
 def _sobol_points(space: Space, copies: int, power: int, seed: Seed) -> list[Array]:
@@ -99,11 +120,18 @@ def _with_axis(cube: Array, axis: int, values: Array) -> Array:
 
 
 def _indices(surfaces: Surfaces, a: Array, b: Array) -> Array:
-    """Return rows of first-order, then total, then second-order indices, with a column for each surface."""
-    dimension = a.shape[1]
-    f_a, f_b = surfaces(a).T, surfaces(b).T
+    """Return rows of first-order, then total, then second-order indices, with a column for each surface.
+
+    Those of a surface that has several parts are the parts' indices, weighted by their variances.
+    """
+    dimension, at_a = a.shape[1], surfaces(a)
+
+    def flat(cube: Array) -> Array:
+        return surfaces(cube).reshape(len(cube), -1).T
+
+    f_a, f_b = at_a.reshape(len(a), -1).T, flat(b)
     f_ab, f_ba = (
-        np.stack([surfaces(_with_axis(base, axis, other[:, axis])).T for axis in range(dimension)])
+        np.stack([flat(_with_axis(base, axis, other[:, axis])) for axis in range(dimension)])
         for base, other in ((a, b), (b, a))
     )
     variance = np.var([f_a, f_b], axis=(0, 2))
@@ -113,7 +141,9 @@ def _indices(surfaces: Surfaces, a: Array, b: Array) -> Array:
     second = (products[:, rows, columns] + products[:, columns, rows]).T / 2 / np.maximum(variance, 1e-300)
     singles = (_first_and_total(f_a, f_b, f_ab) + _first_and_total(f_b, f_a, f_ba)) / 2
     # The rounding errors of a constant output are no variation.
-    return np.vstack([singles, second]) * (np.sqrt(variance) > 1e-13 * np.abs(f_a).max(axis=1))
+    weights = (variance * (np.sqrt(variance) > 1e-13 * np.abs(f_a).max(axis=1))).reshape(at_a.shape[1], -1)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    return np.sum(np.vstack([singles, second]).reshape(-1, *weights.shape) * weights, axis=2)
 
 
 def _first_and_total(f_a: Array, f_b: Array, f_ab: Array) -> Array:
@@ -148,7 +178,7 @@ def main_effects(
     require_count("points", points)
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
     space = subject.space
-    emulator, (mean, with_draws) = subject.broad[pick(list(subject.broad), output)], _surfaces(subject, output, stream)
+    emulator, (mean, with_draws, _) = subject.number(output, broad=True), _surfaces(subject, output, stream)
     power = round(math.log2(points))
     others = [_sobol_points(space, 1, power, stream.child("scramble", number))[0] for number in range(SCRAMBLES)]
     tables = []

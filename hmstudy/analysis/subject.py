@@ -1,5 +1,6 @@
 """One common view of the things that can be analysed: a match, an NROY space or a lone emulator."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,9 +10,10 @@ import pandas as pd
 from hmstudy.emulators.protocol import Emulator, as_emulator
 from hmstudy.errors import InputError
 from hmstudy.matching.history import History
+from hmstudy.nroy.fields.emulator import FieldEmulator
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
-from hmstudy.problem import Array, Input, Space, Target, find_column
+from hmstudy.problem import Array, Field, Input, Space, Target, find_column
 from hmstudy.seeds import Seed
 
 
@@ -59,13 +61,19 @@ class Subject:
     stored: pd.DataFrame | None = None
     """The sample of NROY space that a match has already drawn, if the subject is a match."""
 
+    fields: Mapping[str, FieldEmulator] = field(default_factory=dict)
+    """The emulator of each series or map. `emulators`, `broad` and `targets` have only single numbers."""
+
     @classmethod
     def of(cls, source: Any, wave: int | None = None, inputs: Mapping[str, Input] | None = None) -> "Subject":
         if isinstance(source, Subject):
             return source
         if isinstance(source, NROY):
             first = {name: judge.emulator for cut in source.screen.cuts[::-1] for name, judge in cut.judges.items()}
-            return cls(source.space, source.emulators, first, source.targets, source.rule, source)
+            fields = FieldEmulator.of_judge(source.fields) if source.fields else {}
+            return cls(source.space, source.emulators, first, source.targets, source.rule, source, None, fields)
+        if isinstance(source, FieldEmulator):
+            return cls(source.space, {}, {}, fields={source.output: source})
         if hasattr(source, "predict") and not hasattr(source, "history"):
             if inputs is None and not isinstance(source, Emulator):
                 raise InputError("an emulator of your own needs inputs={name: hm.Input(...)}")
@@ -76,15 +84,33 @@ class Subject:
         last, newest = history.waves[-1], history.emulators
         first = {output: fit for wave in reversed(history.waves) for output, fit in wave.emulators.items()}
         broad = newest if history.settings.strategy.cumulative else first
-        return cls(history.problem.space, newest, broad, history.nroy.targets, last.rule, history.nroy, last.sample)
+        nroy = history.nroy
+        return cls(nroy.space, newest, broad, nroy.targets, last.rule, nroy, last.sample, history.field_emulators)
 
     @classmethod
     def with_targets(cls, source: Any, wave: int | None = None) -> "Subject":
         """Return the subject for a source, or raise InputError if it has no emulated target."""
         subject = cls.of(source, wave)
-        if not subject.targets:
+        if not subject.judged:
             raise InputError("this needs an emulated target; pass a match, or hm.NROY(problem, emulators)")
         return subject
+
+    @property
+    def judged(self) -> dict[str, Target | Field]:
+        """The numbers and the fields that points are judged against."""
+        return self.nroy.judged if self.nroy else {}
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*self.emulators, *self.fields]
+
+    def number(self, output: str | None, broad: bool = False) -> Emulator:
+        """Return the emulator of a number: an output, a field's cell such as "flow[3]", or the mean of a field."""
+        cell = re.fullmatch(r"(.+?)\s*\[([\d\s,]*\d)\s*\]", output or "")
+        if cell and find_column(self.outputs, cell[0]) is None and (name := find_column(self.fields, cell[1])):
+            return self.fields[str(name)].cell([int(at) for at in re.findall(r"\d+", cell[2])])
+        name = pick(self.outputs, output)
+        return self.fields[name].average() if name in self.fields else (self.broad if broad else self.emulators)[name]
 
     @property
     def region(self) -> NROY:

@@ -6,11 +6,14 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, softmax
 
+from hmstudy.emulators.field.errors import Errors
 from hmstudy.examples.builtin import BuiltIn, builtin
 from hmstudy.matching.history import History
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Problem, Target, numeric_columns
+from hmstudy.problem.cells import stacked_cells
 from hmstudy.seeds import Seed
 from hmstudy.simulators.running import all_runs_of
 
@@ -69,20 +72,34 @@ def true_outputs(known: BuiltIn, points: pd.DataFrame) -> pd.DataFrame:
 
 def perfect_rows(problem: Problem, rows: pd.DataFrame, rule: Rule) -> Array:
     """Return a mask of the runs of a database that an exact emulator would keep. Failed runs are not kept."""
-    scores = _exact_implausibilities(problem.targets, rows, {})
+    scores = _exact_implausibilities(problem.numbers, rows, {}).reshape(-1, len(rows))
+    if problem.fields:
+        scores = np.vstack([scores, np.where(_in_best_region(problem, rows, rule.cutoff), 0, np.inf)])
     return rule.combine(np.nan_to_num(scores, nan=np.inf)) < rule.cutoff
+
+
+def _in_best_region(problem: Problem, rows: pd.DataFrame, cutoff: float) -> Array:
+    """Return a mask of the fewest runs that hold as much of the fields' posterior as `cutoff` sds would."""
+    misfits = np.zeros(len(rows))
+    for name, target in problem.fields.items():
+        if (usable := problem.has_value(name, rows[name])).any():
+            gaps = target.sampled(stacked_cells(rows[name][usable]).reshape(usable.sum(), -1)) - target.values
+            misfits[usable] += np.sum(Errors(target).whiten(gaps.T) ** 2, axis=0)
+        misfits[~usable] = 1e300
+    most = np.quantile(misfits, 1 - 2 * ndtr(-cutoff), weights=softmax(-misfits / 2), method="inverted_cdf")
+    return misfits <= min(most, 1e299)
 
 
 def score(history: History, known: BuiltIn | None) -> Score:
     """Return the share of the truth kept after the last wave, and the perfect size under all the problem's targets."""
     problem = history.problem
-    rule = history.settings.rule(len(problem.targets))
+    rule = history.settings.rule(problem.tests)
     if (rows := all_runs_of(problem)) is not None:
         perfect = perfect_rows(problem, rows, rule)
         cube = problem.space.to_cube(rows[perfect])
         reference = Reference(cube, np.ones(len(cube)), float(perfect.mean()))
     elif known is not None and known.truth is not None:
-        reference = _reference(known.name, tuple(known.noise_sd.items()), tuple(problem.targets.items()), rule)
+        reference = _reference(known.name, tuple(known.noise_sd.items()), tuple(problem.numbers.items()), rule)
     else:
         return Score()
     if not reference.weights.sum():

@@ -11,6 +11,7 @@ import pandas as pd
 from hmstudy.analysis.subject import Subject, pick_each
 from hmstudy.errors import InputError
 from hmstudy.problem import Array, Input, Space, require_count
+from hmstudy.problem.cells import as_column
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -31,7 +32,7 @@ def uncertainty(
 
     `over` maps input names to SciPy distributions or fixed numbers, and a tuple of names to a joint distribution;
     inputs left out are uniform. A DataFrame is taken as the sample of inputs. The default is NROY space, or for a lone
-    emulator the whole input space.
+    emulator the whole input space. A field's column holds an array in each row.
     """
     require_count("n", n)
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)
@@ -45,8 +46,11 @@ def uncertainty(
     cube = space.to_cube(points)
     # The paper's later emulators know nothing of the space that earlier waves ruled out.
     trusted = np.ones(len(cube), bool) if over is None or emulators == subject.broad else subject.region.keeps(cube)
-    draws = {name: np.empty(len(cube)) for name in pick_each(list(emulators), outputs)}
+    draws = {name: np.empty(len(cube)) for name in pick_each(subject.outputs, outputs)}
     for name, values in draws.items():
+        if whole := subject.fields.get(name):
+            draws[name] = as_column(whole.draws(cube, rng).reshape(-1, *whole.shape))
+            continue
         for rows, emulator in ((trusted, emulators[name]), (~trusted, subject.broad[name])):
             if rows.any():
                 values[rows] = emulator.prediction(cube[rows]).at(rng.standard_normal(rows.sum()))

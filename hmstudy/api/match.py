@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from hmstudy.analysis.waves import FINDINGS, wave_rows
 from hmstudy.api.results import load, write_report
-from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import HmstudyError, InputError, warn
 from hmstudy.matching.adding import read_addition, with_addition, with_wave_of_unfinished
 from hmstudy.matching.analysis import analyse_wave
@@ -69,7 +68,7 @@ class HistoryMatch:
         if not isinstance(problem, Problem):
             raise InputError(f"expected an hm.Problem, not {type(problem).__name__}")
         self.history = History.start(problem, settings_of(strategy, **settings), seed)
-        self.history.settings.rule(1).require_targets(len(problem.targets))
+        self.history.settings.rule(1).require_targets(problem.tests)
         self._folder, self._naming, self._unsaved = None if folder is None else Folder(folder), Naming(), False
         if self._folder:
             if holds_results(self._folder):
@@ -111,9 +110,9 @@ class HistoryMatch:
         return self.history.nroy
 
     @property
-    def emulators(self) -> dict[str, Emulator]:
-        """The newest emulator of each output."""
-        return self.history.emulators
+    def emulators(self) -> dict[str, Any]:
+        """The newest emulator of each output. That of a field predicts an array at each point."""
+        return self.history.emulators | self.history.field_emulators
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -185,13 +184,14 @@ class HistoryMatch:
         cause = self.message if self.status == "empty" else "The database has no unused row in NROY space."
         warn([f"There is nothing left to run. {cause}"])
 
-    def add(self, runs: Source, *, workers: Workers = IN_PROCESS) -> "HistoryMatch":
+    def add(self, runs: Source, outputs: Any = None, *, workers: Workers = IN_PROCESS) -> "HistoryMatch":
         """Make a wave of a DataFrame or a file of finished runs, and return the match.
 
+        The `outputs` may come apart from the inputs: as a table, as arrays by name, as an xarray Dataset, or as files.
         Runs that were added before are not counted again, but any values that they lacked are filled in.
         """
         with self._keeping() as keeper:
-            addition = read_addition(self.history, runs)
+            addition = read_addition(self.history, runs, outputs)
             if len(addition.fresh) or len(addition.completed):
                 self._become(with_addition(self.history, addition, workers), keeper)
             if len(addition.fresh):

@@ -66,6 +66,9 @@ def propose(
 def add(
     study: StudyFile,
     runs: Annotated[Path, Argument(metavar="RUNS.csv", help="Inputs and outputs as a table; - for a pipe.")],
+    outputs: Annotated[
+        list[Path] | None, Argument(metavar="[OUTPUTS]...", help="Files of outputs, if RUNS.csv has only the inputs.")
+    ] = None,
     out: Out = None,
     write_report: Annotated[bool, Option("--report/--no-report", help="Write DIR/report.html.")] = True,
 ) -> None:
@@ -76,7 +79,7 @@ def add(
     _, folder, match = _open(study, out)
     with locked(folder):
         before = match.history
-        match.add(runs)
+        match.add(runs, outputs or None)
         if changed := match.history.waves[-1:] != before.waves[-1:]:
             wave = match.history.waves[-1]
             what = f"{len(wave.runs):,} runs added" if wave.number == before.next_wave else "fitted again"
@@ -86,11 +89,14 @@ def add(
 
 
 def undo(study: StudyFile, out: Out = None) -> None:
-    """Take back the last wave. Its runs are kept in a CSV file in the results folder."""
+    """Take back the last wave. Its runs are kept in the results folder, as CSV or, with fields, as Parquet."""
     from itertools import count
 
+    from hmstudy.files.arrow import from_frame
     from hmstudy.files.writing import write_csv
+    from hmstudy.problem.cells import has_array
     from hmstudy.store.layout import REPORT
+    from hmstudy.store.parquet import parquet_bytes
     from hmstudy.store.writer import locked
 
     _, folder, match = _open(study, out)
@@ -98,9 +104,11 @@ def undo(study: StudyFile, out: Out = None) -> None:
         if (runs := match.runs).empty:
             raise InputError("there is no wave to take back")
         wave = runs["wave"].max()
-        name = next(name for n in count(1) if not folder.exists(name := f"undone-{n}-wave{wave}.csv"))
+        runs = runs[runs["wave"] == wave]
+        suffix = "parquet" if any(has_array(runs[name]).any() for name in match.problem.layouts) else "csv"
+        name = next(name for n in count(1) if not folder.exists(name := f"undone-{n}-wave{wave}.{suffix}"))
         with folder.writing(name) as file:
-            write_csv(runs[runs["wave"] == wave], file)
+            write_csv(runs, file) if suffix == "csv" else file.write(parquet_bytes(from_frame(runs)))
         say(f"Wave {wave} is taken back. Its {len(match.undo()):,} runs are in {folder.locate(name)}")
         _renew_report(folder, bool(match.history.waves) and folder.exists(REPORT))
 

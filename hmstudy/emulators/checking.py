@@ -44,7 +44,8 @@ def fit_and_check(fit: Fit, cumulative: bool, request: FitRequest) -> Fitted:
     tables = [loo.table(request.output, LEAVE_ONE_OUT)] + ([test.table(request.output, OUT_OF_SAMPLE)] if test else [])
     if request.previous and (fresh := request.validation if cumulative else (request.cube, request.outputs)):
         notes += _contradiction(request, *fresh)
-    diagnostics = Diagnostics.of(emulator, loo, test, valid=loo.passes and (cumulative or not test or test.passes))
+    valid = loo.passes and (cumulative or not test or test.passes)
+    diagnostics = Diagnostics.of(request.output, emulator.kind, emulator.scale, emulator.summary(), loo, test, valid)
     return Fitted([*notes, *emulator.notes], emulator, diagnostics, pd.concat(tables))
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import bdtr, fdtrc
 
-from hmstudy.emulators.protocol import Emulator
-from hmstudy.problem import Array, Prediction
+from hmstudy.emulators.protocol import Emulator, Summary
+from hmstudy.problem import Array, Prediction, Scale
 from hmstudy.workers import blocks
 
 Z_95 = 1.959964
@@ -113,13 +113,14 @@ class Diagnostics:
     valid: bool
 
     @classmethod
-    def of(cls, emulator: Emulator, loo: Check, test: Check | None, valid: bool) -> "Diagnostics":
+    def of(
+        cls, output: str, kind: str, scale: Scale, summary: Summary, loo: Check, test: Check | None, valid: bool
+    ) -> "Diagnostics":
         """Gather one row of the table of diagnostics."""
-        summary = emulator.summary()
         return cls(
-            output=emulator.output,
-            kind=emulator.kind,
-            scale="linear" if emulator.scale.linear else "log",
+            output=output,
+            kind=kind,
+            scale="linear" if scale.linear else "log",
             **asdict(summary) | {"training_runs": summary.training_runs or len(loo.error)},
             loo_rmse=loo.rmse,
             loo_coverage=loo.coverage,

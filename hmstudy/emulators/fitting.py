@@ -43,6 +43,8 @@ class FitRequest:
     """The points and outputs of the runs that check an emulator which was not fitted to them."""
     known: Output = field(default_factory=Output)
     """What the user has declared of the output."""
+    region: Array | None = None
+    """Uniform points of the part of the cube that the emulator is for, or None if that is all of it."""
     table: pd.DataFrame | None = None
     """The runs in the user's units, with all their columns, for a fit that needs them in that form."""
     rows: Array = field(default_factory=lambda: np.empty(0, int))

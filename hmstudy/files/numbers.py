@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from hmstudy.errors import InputError
 from hmstudy.problem import Array
+from hmstudy.problem.coordinates import as_numbers
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "+nan", "null", "none", "missing"]
 SWITCH_WORDS = {"true": "1", "on": "1", "yes": "1", "t": "1", "false": "0", "off": "0", "no": "0", "f": "0"}
@@ -56,6 +57,19 @@ def as_numbers_or_text(column: pd.Series) -> Array:
         with suppress(InputError):
             return to_floats({"": text}, np.arange(len(cells)), "", ())[""]
     return np.array([cell or None for cell in cells], object)
+
+
+def as_numbers_or_dates(column: pd.Series) -> Array:
+    """Return a column as floats, with ISO dates as days since 1970. Raises InputError if it holds anything else."""
+    cells = as_numbers_or_text(column)
+    if pd.api.types.infer_dtype(cells) == "string":
+        with suppress(InputError):  # Coordinates such as 001 are numbers, though labels are not.
+            return to_floats({"": pa.chunked_array([pa.array(cells, pa.string())])}, np.arange(len(cells)), "", ())[""]
+        try:
+            cells = pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None).to_numpy()
+        except ValueError:
+            raise InputError(f"column {column.name!r} must hold numbers, or dates written as 2024-12-31") from None
+    return as_numbers(f"column {column.name!r}", cells)
 
 
 def _plain_floats(column: pa.ChunkedArray) -> Array:

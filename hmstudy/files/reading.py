@@ -39,7 +39,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a whole table of text, Parquet or xlsx. The arguments are those of `stream_table`."""
     if Path(path).is_file():
-        _check_size(Path(path), MAX_BYTES, f"{path}: ")
+        check_size(Path(path), MAX_BYTES, f"{path}: ")
     blocks, rows = [], 0
     for block in stream_table(path, names, optional, switches=switches, others=others, exact=exact):
         blocks.append(block)
@@ -56,17 +56,18 @@ def stream_table(
     switches: Collection[str] = (),
     others: Collection[str] | None = None,
     exact: bool = False,
+    hints: Sequence[str] = (),
 ) -> Iterator[pd.DataFrame]:
     """Yield a table in blocks of rows, indexed by their row numbers in the file. The path `-` is standard input.
 
     The columns in `names` and `optional` come as floats, spelled as asked, and those in `switches` may hold words such
     as on and off. Of the remaining columns, `others` (by default, all) come too, as they are. Names match in any case,
-    unless `exact` is true.
+    unless `exact` is true. `hints` are further names that help to find the header.
     """
     names, empty = [names] if isinstance(names, str) else names, True
     try:
-        with _on_disk(Path(path)) as file:
-            for block in _blocks(file, names, optional, others):
+        with on_disk(Path(path)) as file:
+            for block in _blocks(file, names, [*optional, *hints], others):
                 positions = locate(block.names, names, optional, exact)
                 if len(block.rows):
                     empty = False
@@ -79,7 +80,7 @@ def stream_table(
 
 
 @contextmanager
-def _on_disk(path: Path) -> Iterator[Path]:
+def on_disk(path: Path) -> Iterator[Path]:
     """Yield the path itself or, for a pipe, that of a temporary copy.
 
     A pipe can be read only once, and Parquet is read from its end.
@@ -92,7 +93,7 @@ def _on_disk(path: Path) -> Iterator[Path]:
         while block := pipe.read(1 << 20):
             copy.write(block)
             copy.flush()
-            _check_size(Path(copy.name), MAX_BYTES)
+            check_size(Path(copy.name), MAX_BYTES)
         yield Path(copy.name)
 
 
@@ -142,7 +143,7 @@ def _parquet_blocks(
 
 def _sheet_lines(path: Path, names: Sequence[str]) -> list[str]:
     """Return the workbook's sheet that has the wanted columns, as tab-separated lines."""
-    _check_size(path, MAX_WORKBOOK_BYTES)
+    check_size(path, MAX_WORKBOOK_BYTES)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     sheets = {}
@@ -161,6 +162,6 @@ def _quoted(cell: object) -> str:
     return '"' + " ".join(str(cell).splitlines()).replace('"', '""') + '"'
 
 
-def _check_size(path: Path, limit: int, prefix: str = "") -> None:
+def check_size(path: Path, limit: int, prefix: str = "") -> None:
     if (size := path.stat().st_size) > limit:
         raise InputError(f"{prefix}{size / 1e6:,.0f} MB is past the limit of {limit / 1e6:,.0f} MB for such a file")

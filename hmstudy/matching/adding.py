@@ -1,11 +1,12 @@
 """Bringing runs that were made elsewhere into a match."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from hmstudy.matching.analysis import analyse_wave
-from hmstudy.matching.driver import require_a_good_run
+from hmstudy.matching.driver import require_a_good_run, require_room
 from hmstudy.matching.history import Ensemble, History
 from hmstudy.simulators.ensemble import Source
 from hmstudy.simulators.new_runs import Addition, sort_out
@@ -13,14 +14,15 @@ from hmstudy.simulators.runs import await_retry, gathered, unmarked
 from hmstudy.workers import Workers
 
 
-def read_addition(history: History, source: Source) -> Addition:
+def read_addition(history: History, source: Source, outputs: Any = None) -> Addition:
     """Find what a table adds to a match, and check that the match can take it. Nothing is changed."""
     problem, known = history.problem, _without_retries(history).every_run
-    addition = sort_out(problem, source, list(problem.targets_at(history.next_wave)), known)
+    addition = sort_out(problem, source, outputs, list(problem.targets_at(history.next_wave)), known)
     if len(addition.fresh):
         joined = gathered([_without_retries(history).unfinished, addition.fresh])
         points = len(joined[joined["status"] != "failed"].drop_duplicates(problem.space.names))
         history.settings.strategy.check_limits(history, [points])
+        require_room(history, len(addition.fresh))
     return addition
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from hmstudy.emulators.checking import Fitted, fit_and_check
 from hmstudy.emulators.fitting import Fit, FitRequest, usable_runs
 from hmstudy.errors import HmstudyError
+from hmstudy.matching.fields import analyse_fields, field_names
 from hmstudy.matching.findings import Findings
 from hmstudy.matching.history import Ensemble, History, Wave
 from hmstudy.matching.stopping import Verdict, explain
@@ -33,28 +34,44 @@ def analyse_wave(
     """
     started, problem, number, strategy = perf_counter(), history.problem, history.next_wave, history.settings.strategy
     evidence, targets = strategy.evidence(history, ensemble.runs), problem.targets_at(number)
-    results = _fit_all(history, evidence, fit or strategy.fit(number), draw, workers)
+    # The paper's emulators learn from one wave, but fields, and what the runs show, draw on all.
+    runs = pd.concat([*(wave.runs for wave in history.waves), ensemble.runs], ignore_index=True)
+    arrays = field_names(problem, runs)
+    numbers = [name for name in (*targets, *problem.forecasts) if name not in arrays]
+    results = _fit_all(history, evidence, numbers, fit or strategy.fit(number), draw, workers)
     emulators = {each.emulator.output: each.emulator for each in results if each.emulator}
-    notes = _notes_on_failures(ensemble.runs) + list(dict.fromkeys(note for each in results for note in each.notes))
     judged = sum(output in emulators for output in targets)
-    if targets and not judged and not history.emulators:
+    rule = history.settings.rule(judged + any(name in targets for name in arrays))
+    fields = analyse_fields(history, runs, len(ensemble.runs), rule.cutoff, workers)
+    results += fields.checks
+    notes = _notes_on_failures(ensemble.runs) + list(dict.fromkeys(note for each in results for note in each.notes))
+    if targets and not (judged or fields.test or history.emulators or history.field_judge):
         raise TooFewRunsError(
             f"Wave {number} has too few good runs to emulate any target. {' '.join(notes[:3])} "
             "Its runs are kept. Mend the cause, or give the wave more runs."
         )
 
-    fitted, rule = perf_counter(), history.settings.rule(judged)
-    judgement = Judgement(number=number, problem=problem.without_simulator, emulators=emulators, rule=rule)
+    fitted = perf_counter()
+    judgement = Judgement(
+        number=number,
+        problem=problem.without_simulator,
+        emulators=emulators,
+        rule=rule,
+        field_models=fields.models,
+        field_test=fields.test,
+    )
     nroy = history.nroy_after(judgement)
     # One stream for all waves, which takes much of the sampling noise out of a change in size.
     survey = nroy.survey(history.settings.survivors, history.seed.child("survey"), workers)
     light = NROY.of_cuts(Box(problem.space), nroy.screen.cuts, history.seed)
     validation = pd.concat(
-        [each.validation for each in results if each.emulator] or [pd.DataFrame()], ignore_index=True
+        [each.validation for each in results if each.diagnostics] or [pd.DataFrame()], ignore_index=True
     )
-    # The paper's emulators learn from one wave, but what the runs show holds across all.
-    runs = pd.concat([*(wave.runs for wave in history.waves), ensemble.runs], ignore_index=True)
-    findings = {name: Findings.of(problem, emulator, runs, validation) for name, emulator in nroy.emulators.items()}
+    checks = {each.diagnostics.output: each.validation for each in results if each.diagnostics}
+    findings = {
+        name: Findings.of(problem, fit, runs, checks.get(name, pd.DataFrame())) for name, fit in nroy.emulators.items()
+    }
+    findings |= dict.fromkeys(nroy.fields.targets, Findings.of_fields(nroy.fields.newest)) if nroy.fields else {}
     countable = survey.volume.method == "database" or all(each.integer for each in problem.space.free.values())
     all_run = countable and at_points_of(survey.points, runs[runs["status"] == "ok"], problem.space).all()
     describe = partial(_describe, history.for_sending(), light, findings, bool(all_run))
@@ -78,11 +95,13 @@ def analyse_wave(
     )
 
 
-def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers: Workers) -> list[Fitted]:
+def _fit_all(
+    history: History, evidence: Evidence, outputs: list[str], fit: Fit, draw: int, workers: Workers
+) -> list[Fitted]:
     problem, settings, previous = history.problem, history.settings, history.emulators
 
     def request(output: str) -> FitRequest:
-        cube, outputs, _ = usable_runs(problem.space, evidence.validation, output)
+        cube, values, _ = usable_runs(problem.space, evidence.validation, output)
         return FitRequest.of(
             problem.space,
             evidence.training,
@@ -90,15 +109,15 @@ def _fit_all(history: History, evidence: Evidence, fit: Fit, draw: int, workers:
             seed=history.seed.child("fit", history.next_wave, output, draw),
             degree=settings.degree,
             lengths=settings.lengths,
-            target=problem.targets.get(output),
-            targets=len(problem.targets) if output in problem.targets and settings.nth in (None, 1) else 1,
+            target=problem.numbers.get(output),
+            targets=problem.tests if output in problem.targets and settings.nth in (None, 1) else 1,
             previous=previous.get(output),
-            validation=(cube, outputs) if len(outputs) else None,
+            validation=(cube, values) if len(values) else None,
             known=problem.known_of(output),
             table=evidence.training if settings.strategy.fits_from_table else None,
         )
 
-    requests = map(request, [*problem.targets_at(history.next_wave), *problem.forecasts])
+    requests = map(request, outputs)
     return list(workers.map(partial(fit_and_check, fit, settings.strategy.cumulative), requests))
 
 

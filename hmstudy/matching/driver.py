@@ -7,10 +7,12 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from hmstudy.emulators.fitting import require_few_points
 from hmstudy.errors import InputError
 from hmstudy.matching.analysis import TooFewRunsError
 from hmstudy.matching.history import Ensemble, History
 from hmstudy.problem import MAX_RUNS, Problem, require_count
+from hmstudy.problem.fields import MAX_FIELD_VALUES
 from hmstudy.simulators.running import Record, all_runs_of, make_runs, mark_for_retry, outputs_in
 from hmstudy.workers import IN_PROCESS, Workers
 
@@ -30,6 +32,17 @@ def check_sizes(history: History, sizes: Sequence[int]) -> None:
         if (runs := size * history.settings.repeats) > MAX_RUNS:
             raise InputError(f"a wave of {runs:,} runs is past the limit of {MAX_RUNS:,}")
     history.settings.strategy.check_limits(history, sizes)
+    require_room(history, sum(sizes) * history.settings.repeats)
+
+
+def require_room(history: History, more_runs: int) -> None:
+    """Raise InputError if so many more runs would take the match's fields past a limit."""
+    if not (cells := sum(len(each.cells) for each in history.problem.fields.values())):
+        return
+    runs = more_runs + sum(len(wave.runs) for wave in history.waves)
+    require_few_points(runs // history.settings.repeats)
+    if runs * cells > MAX_FIELD_VALUES:
+        raise InputError(f"{runs:,} runs of {cells:,} cells are past the limit of {MAX_FIELD_VALUES:,} numbers in all")
 
 
 def design_wave(history: History, size: int, workers: Workers = IN_PROCESS, draw: int = 0) -> pd.DataFrame:

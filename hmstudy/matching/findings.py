@@ -10,6 +10,7 @@ from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE
 from hmstudy.emulators.fitting import usable_runs
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.nroy.rule import THREE_SIGMA
 from hmstudy.problem import Problem, Target
 
@@ -42,11 +43,10 @@ class Findings:
     """The largest noise variance, on the emulator's scale, that repeated runs or the user allow. None if unknown."""
 
     @classmethod
-    def of(cls, problem: Problem, emulator: Emulator, runs: pd.DataFrame, validation: pd.DataFrame) -> "Findings":
-        """Return the findings for an emulator's target, from all runs so far and the wave's checked predictions."""
+    def of(cls, problem: Problem, emulator: Emulator, runs: pd.DataFrame, checks: pd.DataFrame) -> "Findings":
+        """Return the findings for an emulator's target, from all runs so far and its checked predictions."""
         output, scale = emulator.output, emulator.scale
-        (cube, outputs, _), target = usable_runs(problem.space, runs, output), problem.targets[output]
-        checks = validation[validation["output"] == output] if len(validation) else validation
+        (cube, outputs, _), target = usable_runs(problem.space, runs, output), problem.numbers[output]
         left_out, unseen = (
             checks[checks["check"] == name] if len(checks) else checks for name in (LEAVE_ONE_OUT, OUT_OF_SAMPLE)
         )
@@ -75,6 +75,16 @@ class Findings:
             bool(confirmed),
             most_noise,
         )
+
+    @classmethod
+    def of_fields(cls, test: FieldTest) -> "Findings":
+        """Return the findings for the observed fields, by the feature that tells most."""
+        lead, scores, errors = test.model.features[0], test.model.scores[:, 0], test.model.left_out[0, :, 0]
+        unexplained = float(np.mean(errors**2) / (scores.var() + 1e-300))
+        most_noise = np.inf if lead.lead.training.replicates else lead.noise_declared
+        ends = float(scores.min()), float(scores.max())
+        target = Target(float(np.clip(test.observed[0], *ends)), 1.0)  # The test itself says if they are out of reach.
+        return cls(target, *ends, unexplained, len(scores), False, test.confirmed, most_noise)
 
     @property
     def varied(self) -> bool:

@@ -1,13 +1,18 @@
 """The history of a match: its waves so far, from which everything else follows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
+from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.domains import Box, Domain
+from hmstudy.nroy.fields.emulator import FieldEmulator
+from hmstudy.nroy.fields.judge import FieldJudge
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Problem
@@ -96,14 +101,12 @@ class History:
     def until(self, wave: int) -> "History":
         return replace(self, waves=self.waves[:wave], unfinished=no_runs())
 
-    def for_sending(self, emulators: bool = False) -> "History":
-        """Return a copy that is light enough to go to a worker: the runs, the sizes and, if asked, the emulators."""
-        empty, kept = pd.DataFrame(), ["run", *self.problem.inputs, *self.problem.outputs, "status"]
-        waves = [
-            replace(wave, runs=wave.runs[kept], emulators={}, sample=empty, validation=empty) for wave in self.waves
-        ]
-        if emulators:
-            waves[-1] = replace(waves[-1], emulators=self.emulators)
+    def for_sending(self) -> "History":
+        """Return a copy that is light enough to go to a worker: the sizes, and the runs' single targets."""
+        kept = ["run", *self.problem.inputs, *self.problem.numbers, "status"]
+        bare: dict[str, Any] = {"emulators": {}, "field_models": (), "field_test": None}
+        bare |= dict.fromkeys(("sample", "validation"), pd.DataFrame())
+        waves = [replace(wave, runs=wave.runs[kept], **bare) for wave in self.waves]
         return History(self.problem.without_simulator, self.settings, self.seed, Box(self.problem.space), tuple(waves))
 
     @property
@@ -112,8 +115,23 @@ class History:
 
     @property
     def emulators(self) -> dict[str, Emulator]:
-        """The newest emulator of each output."""
+        """The newest emulator of each output that is a single number."""
         return {output: emulator for wave in self.waves for output, emulator in wave.emulators.items()}
+
+    @cached_property
+    def field_judge(self) -> FieldJudge | None:
+        return _field_judge(self.waves, self.problem)
+
+    @cached_property
+    def field_emulators(self) -> dict[str, FieldEmulator]:
+        """The emulator of each output that is a series or a map."""
+        models: dict[str, list[tuple[int, FieldModel]]] = {}
+        for number, wave in enumerate(self.waves):
+            stage = sum(earlier.field_test is not None for earlier in self.waves[:number])
+            for model in wave.field_models:
+                for name in model.patterns:
+                    models.setdefault(name, []).append((stage, model))
+        return {name: FieldEmulator(name, each, self.field_judge) for name, each in models.items()}
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -139,4 +157,11 @@ class History:
     def nroy_after(self, judgement: Judgement) -> NROY:
         """Return what would be left if the next wave judged so."""
         cuts = self.settings.strategy.region([*self.waves, judgement])
+        if fields := _field_judge([*self.waves, judgement], self.problem):
+            cuts[-1] = Cut(cuts[-1].judges, cuts[-1].rule, fields)
         return NROY.of_cuts(self.domain, cuts, self.seed.child("nroy", len(self.waves)))
+
+
+def _field_judge(waves: Sequence[Judgement], problem: Problem) -> FieldJudge | None:
+    tests = [wave.field_test for wave in waves if wave.field_test]
+    return FieldJudge(tests, problem.fields) if tests else None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from hmstudy.emulators.protocol import Emulator
+from hmstudy.nroy.fields.judge import FieldJudge
 from hmstudy.nroy.judge import Judge
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Target
@@ -16,11 +17,12 @@ def take_points(cube: Array, rows: Array) -> Array:
 
 
 class Cut:
-    """One wave's test of points: a judge for each target, and the rule that joins their implausibilities."""
+    """One wave's test of points: a judge for each number, one for all fields, and the rule that joins them."""
 
-    def __init__(self, judges: Mapping[str, Judge], rule: Rule) -> None:
-        self.judges, self.rule = dict(judges), rule
-        self._failure_rates = dict.fromkeys(self.judges, 1.0)
+    def __init__(self, judges: Mapping[str, Judge], rule: Rule, fields: FieldJudge | None = None) -> None:
+        self.judges, self.rule, self.fields = dict(judges), rule, fields
+        self._tests: list[Judge | FieldJudge] = [*self.judges.values(), *filter(None, [fields])]
+        self._failure_rates = dict.fromkeys(self._tests, 1.0)
 
     @classmethod
     def plain(cls, targets: Mapping[str, Target], emulators: Mapping[str, Emulator], rule: Rule) -> "Cut":
@@ -29,7 +31,7 @@ class Cut:
 
     def scores(self, cube: Array) -> Array:
         """Return the implausibilities, with a row for each target and a column for each point."""
-        return np.array([judge.score(cube) for judge in self.judges.values()]).reshape(len(self.judges), len(cube))
+        return np.array([judge.score(cube) for judge in self._tests]).reshape(len(self._tests), len(cube))
 
     def survivors(self, cube: Array, slack: float = 1.0) -> Array:
         """Return the indices of the points whose implausibility is under `slack` times the cut-off.
@@ -37,9 +39,9 @@ class Cut:
         The target that ruled out the largest share when it was last tried is tried first.
         """
         rows, failures = np.arange(len(cube)), np.zeros(len(cube), np.int16)
-        for output in sorted(self.judges, key=self._failure_rates.__getitem__, reverse=True):
-            failed = ~self.judges[output].passes(cube, slack * self.rule.cutoff)
-            self._failure_rates[output] = np.count_nonzero(failed) / len(failed)
+        for judge in sorted(self._tests, key=self._failure_rates.__getitem__, reverse=True):
+            failed = ~judge.passes(cube, slack * self.rule.cutoff)
+            self._failure_rates[judge] = np.count_nonzero(failed) / len(failed)
             failures += failed
             alive = np.flatnonzero(failures < self.rule.nth)
             rows, failures, cube = rows[alive], failures[alive], take_points(cube, alive)

@@ -11,10 +11,11 @@ from hmstudy.emulators.protocol import Emulator, as_emulator
 from hmstudy.errors import InputError
 from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.domains import MAX_SAMPLE, Box, Domain, Survey
+from hmstudy.nroy.fields.judge import FieldJudge
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.volume import Volume
-from hmstudy.problem import Array, Problem, Target, numeric_columns, require_count
+from hmstudy.problem import Array, Field, Problem, Target, numeric_columns, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import IN_PROCESS, Workers, blocks, one_thread
 
@@ -34,6 +35,8 @@ class NROY:
         self, problem: Problem, emulators: Mapping[str, Any], *, cutoff: float | None = None, nth: int | None = None
     ) -> None:
         unknown = [name for name in emulators if name not in problem.outputs]
+        if fields := [name for name in emulators if name in problem.fields]:
+            raise InputError(f"{fields[0]!r} is a field, which is judged from its runs. Add them to an hm.HistoryMatch")
         judged = {
             name: as_emulator(each, problem.space, name) for name, each in emulators.items() if name in problem.targets
         }
@@ -42,7 +45,7 @@ class NROY:
             raise InputError(f"{what}; the targets are {', '.join(problem.targets)}")
         rule = Rule.choose(len(judged), cutoff, nth)
         rule.require_targets(len(judged))
-        self._set(Box(problem.space), [Cut.plain(problem.targets, judged, rule)], Seed(0))
+        self._set(Box(problem.space), [Cut.plain(problem.numbers, judged, rule)], Seed(0))
 
     @classmethod
     def of_cuts(cls, domain: Domain, cuts: Sequence[Cut], seed: Seed) -> "NROY":
@@ -66,8 +69,18 @@ class NROY:
 
     @property
     def targets(self) -> dict[str, Target]:
-        """The targets that some wave has judged, by name."""
+        """The single numbers that some wave has judged, by name."""
         return {output: judge.target for cut in self.screen.cuts for output, judge in cut.judges.items()}
+
+    @property
+    def fields(self) -> FieldJudge | None:
+        """The judge of the observed fields, if any has been judged."""
+        return self.screen.cuts[-1].fields if self.screen.cuts else None
+
+    @property
+    def judged(self) -> dict[str, Target | Field]:
+        """The numbers and the fields that some wave has judged, by name."""
+        return self.targets | (self.fields.targets if self.fields else {})
 
     @property
     def emulators(self) -> dict[str, Emulator]:

@@ -52,4 +52,5 @@ class Screen:
                 highest = scores.setdefault(output, np.zeros(len(cube)))
                 for block in blocks(len(cube), self.block):
                     np.maximum(highest[block], judge.score(cube[block]), out=highest[block])
+            scores |= cut.fields.score_by_field(cube) if cut.fields else {}
         return scores

@@ -2,6 +2,7 @@
 
 from hmstudy.problem.checks import MAX_OUTPUTS, MAX_RUNS, Array, require_count, require_positive
 from hmstudy.problem.columns import find_column, name_key, numeric_columns
+from hmstudy.problem.fields import Field
 from hmstudy.problem.inputs import Input, Space
 from hmstudy.problem.outputs import Output
 from hmstudy.problem.problem import GIVEN, RESERVED_NAMES, Problem
@@ -14,6 +15,7 @@ __all__ = [
     "MAX_RUNS",
     "RESERVED_NAMES",
     "Array",
+    "Field",
     "Input",
     "Limits",
     "Output",

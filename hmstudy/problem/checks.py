@@ -44,13 +44,14 @@ class FrozenDict(dict[str, Member]):
         return type(self), (dict(self),)
 
 
-def frozen_members(what: str, members: Mapping[str, Member], kind: type, limit: int) -> FrozenDict[Member]:
+def frozen_members(what: str, members: Mapping[str, Member], limit: int, *kinds: type) -> FrozenDict[Member]:
     """Check a dict of inputs or of targets, and return a copy that cannot be changed."""
+    named = " or ".join(f"hm.{kind.__name__}" for kind in kinds)
     if not isinstance(members, Mapping) or not members:
-        raise InputError(f"{what}s must be a dict from names to hm.{kind.__name__}, with at least one entry")
+        raise InputError(f"{what}s must be a dict from names to {named}, with at least one entry")
     if len(members) > limit:
         raise InputError(f"{len(members):,} {what}s is past the limit of {limit:,}")
     for name, member in members.items():
-        if not isinstance(member, kind):
-            raise InputError(f"{what} {name!r} must be an hm.{kind.__name__}, not {member!r}")
+        if not isinstance(member, kinds):
+            raise InputError(f"{what} {name!r} must be an {named}, not {member!r}")
     return FrozenDict(members)

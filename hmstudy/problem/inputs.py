@@ -70,7 +70,7 @@ class Space:
     """Named inputs, and the cube over those that vary. Cube arrays have a row for each point."""
 
     def __init__(self, inputs: Mapping[str, Input]) -> None:
-        self.inputs = frozen_members("input", inputs, Input, MAX_INPUTS)
+        self.inputs = frozen_members("input", inputs, MAX_INPUTS, Input)
         self.free = FrozenDict({name: limits for name, limits in inputs.items() if limits.low < limits.high})
         if not self.free:
             raise InputError("every input has a range of zero width; at least one must vary")

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from hmstudy.errors import InputError
-from hmstudy.problem.checks import MAX_OUTPUTS, FrozenDict, frozen_members, require_number
+from hmstudy.problem.cells import as_column, has_array
+from hmstudy.problem.checks import MAX_OUTPUTS, Array, FrozenDict, frozen_members, require_number
+from hmstudy.problem.fields import Field
 from hmstudy.problem.inputs import Input, Space
+from hmstudy.problem.layouts import Layout
 from hmstudy.problem.outputs import Output
 from hmstudy.problem.targets import Target
 
@@ -33,7 +36,7 @@ class Problem:
     """
 
     inputs: Mapping[str, Input]
-    targets: Mapping[str, Target]
+    targets: Mapping[str, Target | Field]
     simulator: Any = None
     _: KW_ONLY
     forecasts: Sequence[str] = ()
@@ -45,17 +48,17 @@ class Problem:
     def __post_init__(self) -> None:
         object.__setattr__(self, "space", Space(self.inputs))
         object.__setattr__(self, "inputs", self.space.inputs)
-        object.__setattr__(self, "targets", frozen_members("target", self.targets, Target, MAX_OUTPUTS))
+        object.__setattr__(self, "targets", frozen_members("target", self.targets, MAX_OUTPUTS, Target, Field))
         object.__setattr__(self, "forecasts", _forecast_names(self.forecasts))
         if len(self.outputs) > MAX_OUTPUTS:
             raise InputError(f"{len(self.outputs):,} outputs is past the limit of {MAX_OUTPUTS:,}")
         _check_names([*self.inputs, *self.outputs])
-        for name, target in self.targets.items():
+        for name, target in self.numbers.items():
             target.check(name)
         if not isinstance(self.deterministic, bool):
             raise InputError(f"deterministic must be True or False, not {self.deterministic!r}")
         object.__setattr__(self, "missing", _missing_values(self.missing))
-        declared = frozen_members("declaration", self.declared, Output, MAX_OUTPUTS) if self.declared else FrozenDict()
+        declared = frozen_members("declaration", self.declared, MAX_OUTPUTS, Output) if self.declared else FrozenDict()
         object.__setattr__(self, "declared", declared)
         for name, output in self.declared.items():
             self._check_declared(name, output)
@@ -63,6 +66,8 @@ class Problem:
     def _check_declared(self, name: str, output: Output) -> None:
         if name not in self.outputs:
             raise InputError(f"{name!r} is declared, but the targets and forecasts are {', '.join(self.outputs[:20])}")
+        if name in self.fields:
+            raise InputError(f"{name!r} is a field, and only single numbers can be declared")
         if self.deterministic and output.noise_sd:
             raise InputError(f"the simulator is said to be deterministic, but {name!r} has a noise_sd")
 
@@ -75,14 +80,51 @@ class Problem:
         """Return columns of runs with NaN for each output that is `missing`, whose value moves to a further column."""
         columns = dict(columns)
         for name in [name for name in self.outputs if name in columns] if self.missing else ():
-            values = np.asarray(columns[name], float)
-            # A fill value has often been through single precision.
-            if (absent := np.isclose(values[:, None], self.missing, rtol=2e-7, atol=0).any(axis=1)).any():
+            if has_array(columns[name]).any():
+                columns[name] = as_column(
+                    np.where(self._is_missing(cell), np.nan, cell) if np.ndim(cell) else cell for cell in columns[name]
+                )
+            elif (absent := self._is_missing(values := np.asarray(columns[name], float))).any():
                 columns[name], columns[name + GIVEN] = (
                     np.where(absent, np.nan, values),
                     np.where(absent, values, np.nan),
                 )
         return columns
+
+    def _is_missing(self, values: Array) -> Array:
+        # A fill value has often been through single precision.
+        return np.logical_or.reduce([np.isclose(values, each, rtol=2e-7, atol=0) for each in self.missing])
+
+    def has_value(self, output: str, column: Any) -> Array:
+        """Return whether each entry of an output's column can be used. An observed field needs every observed cell."""
+        if not (arrays := has_array(column)).any():
+            return np.isfinite(np.asarray(column, float)) & (output not in self.fields)
+        target, cells = self.fields.get(output), (cell for cell, kept in zip(column, arrays, strict=True) if kept)
+        arrays[arrays] = [
+            np.isfinite(target.sampled(cell.reshape(1, -1))).all() if target else np.isfinite(cell).any()
+            for cell in cells
+        ]
+        return arrays
+
+    @cached_property
+    def numbers(self) -> dict[str, Target]:
+        """The targets that are single numbers."""
+        return {name: target for name, target in self.targets.items() if isinstance(target, Target)}
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        """The targets that are series or maps."""
+        return {name: target for name, target in self.targets.items() if isinstance(target, Field)}
+
+    @property
+    def layouts(self) -> dict[str, Layout | None]:
+        """How each output that may be an array is laid out. That of a forecast is not known."""
+        return {name: target.layout for name, target in self.fields.items()} | dict.fromkeys(self.forecasts)
+
+    @property
+    def tests(self) -> int:
+        """The number of implausibilities that a rule joins. All the fields together give one."""
+        return len(self.numbers) + bool(self.fields)
 
     @property
     def outputs(self) -> list[str]:
@@ -93,7 +135,7 @@ class Problem:
     def without_simulator(self) -> "Problem":
         return self if self.simulator is None else replace(self, simulator=None)
 
-    def targets_at(self, wave: int) -> dict[str, Target]:
+    def targets_at(self, wave: int) -> dict[str, Any]:
         """Return the targets that are in use at a wave."""
         return {name: target for name, target in self.targets.items() if target.from_wave <= wave}
 

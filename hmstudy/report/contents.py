@@ -12,7 +12,7 @@ from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Section, Text
 from hmstudy.report.sections import findings, paper
-from hmstudy.report.sections.chapter import Chapter, match_sections
+from hmstudy.report.sections.chapter import Chapter, match_sections, reality_section
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import Match
 from hmstudy.report.sections.provenance import match_provenance, provenance
@@ -39,14 +39,13 @@ def match_summary(history: History, waves: pd.DataFrame, conflicts: pd.DataFrame
 def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
     problem, match, conflicts = history.problem, Match(history, Effort(SECONDS_A_STEP)), None
     with suppress(HmstudyError):  # the section on targets gives the reason
-        conflicts = match.conflicts if len(match.subject.targets) > 1 else None
+        conflicts = match.conflicts if len(match.subject.judged) > 1 else None
     plots = [next(StudySections(waves).sizes())] if len(waves) > 1 else []
     sizes = Section("Size by wave", [*plots, wave_table(waves), notes_table(history)])
     counts = [counted(problem.space.dimension, "input"), counted(len(problem.targets), "target")]
     subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy.name} strategy."
-    return Contents(
-        title, subtitle, [Section("Findings", match_summary(history, waves, conflicts)), sizes, *match_sections(match)]
-    )
+    opening = Section("Findings", match_summary(history, waves, conflicts))
+    return Contents(title, subtitle, [opening, reality_section(match), sizes, *match_sections(match)])
 
 
 def of_history(history: History) -> Contents:

@@ -6,7 +6,7 @@ from typing import ParamSpec
 
 from plotly.graph_objects import Figure
 
-from hmstudy.report import views
+from hmstudy.report import field_views, views
 from hmstudy.report.charts.style import Spec
 
 Arguments = ParamSpec("Arguments")
@@ -26,11 +26,13 @@ plot_composition = _figure(views.composition)
 plot_conflicts = _figure(views.conflicts)
 plot_cost = _figure(views.cost)
 plot_failures = _figure(views.failures)
+plot_field = _figure(field_views.field)
 plot_main_effects = _figure(views.main_effects)
 plot_observed_series = _figure(views.observed_series)
 plot_pairs = _figure(views.pairs)
 plot_posterior = _figure(views.posterior)
 plot_ranges = _figure(views.ranges)
+plot_reality = _figure(field_views.reality)
 plot_redraws = _figure(views.redraws)
 plot_replicates = _figure(views.replicates)
 plot_ruled_out = _figure(views.ruled_out)

@@ -16,6 +16,8 @@ from hmstudy.analysis.truth import perfect_rows
 from hmstudy.analysis.uncertainty import uncertainty as draw_outputs
 from hmstudy.analysis.waves import wave_rows
 from hmstudy.errors import InputError
+from hmstudy.matching.fields import field_names
+from hmstudy.matching.history import History
 from hmstudy.problem import Input, Problem, Target, numeric_columns
 from hmstudy.report.charts import emulators, outputs, progress, space
 from hmstudy.report.charts.panels import nothing, thinned
@@ -100,7 +102,7 @@ def composition(source: Any, output: str | None = None, **options: Any) -> Spec:
 
 def observed_series(problem: Problem | None = None) -> Spec:
     """Plot the reservoir's three series, with the values that are matched (the paper's figure 6)."""
-    return outputs.observed_series((problem or reservoir.problem()).targets)
+    return outputs.observed_series((problem or reservoir.problem()).numbers)
 
 
 def true_space(match: Any) -> Spec:
@@ -153,8 +155,16 @@ def runs(match: Any, names: Sequence[str] | None = None) -> Spec:
     """Plot every run's outputs against their targets, by wave, for the outputs in `names` or else the first nine."""
     history = history_of(match)
     problem, cutoff = history.problem, history.waves[-1].rule.cutoff
-    shown = pick_each(problem.outputs, problem.outputs[:PANELS] if names is None else names)
-    return outputs.runs(history.runs, shown, problem.targets, cutoff, colour_of(history))
+    if not (numbers := numbers_of(history)):
+        raise InputError("every output is a series or a map; hm.plot_field shows their runs")
+    shown = pick_each(numbers, numbers[:PANELS] if names is None else names)
+    return outputs.runs(history.runs, shown, problem.numbers, cutoff, colour_of(history))
+
+
+def numbers_of(history: History) -> list[str]:
+    """Name a match's outputs that are single numbers."""
+    arrays = field_names(history.problem, history.runs)
+    return [name for name in history.problem.outputs if name not in arrays]
 
 
 def failures(match: Any) -> Spec:
@@ -176,7 +186,7 @@ def conflicts(source: Any, wave: int | None = None, **options: Any) -> Spec:
 def validation(match: Any, output: str | None = None, wave: int | None = None) -> Spec:
     """Plot an emulator's predictions of runs that it was not given against their values (the paper's figure 10)."""
     last = history_of(match, wave).waves[-1]
-    name, table = pick(list(last.emulators), output), last.validation
+    name, table = pick(list(last.diagnostics.get("output", ())), output), last.validation
     return emulators.validation(table[table["output"] == name], name, colour_of(match))
 
 
@@ -197,22 +207,19 @@ def along_line(
     labelled = line.labelled(sources)
     table = line.along_line(labelled, start, end, output, target=target, inputs=inputs)
     subject = Subject.of(next(iter(labelled.values())), inputs=inputs)
-    name, true = pick(list(subject.emulators), output), None
+    name, true = subject.number(output).output, None
     if truth is not None:
         (true,) = numeric_columns(pd.DataFrame(truth(line.points_between(subject.space, start, end))), [name])
     colours = dict(zip(labelled, _distinct_colours(labelled), strict=True))
     return emulators.line(table, subject, name, target or subject.targets.get(name), colours, true)
 
 
-def _output_of(source: Any, output: str | None, options: dict[str, Any]) -> tuple[Subject, str]:
-    subject = Subject.of(source, inputs=options.get("inputs"))
-    return subject, pick(list(subject.emulators), output)
-
-
 def sobol(source: Any, output: str | None = None, **options: Any) -> Spec:
     """Plot each input's first-order and total Sobol indices as bars. The arguments are those of `hm.sobol`."""
-    subject, name = _output_of(source, output, options)
-    return emulators.sobol(sensitivity.sobol(subject, name, **options), name, colour_of(source))
+    subject = Subject.of(source, inputs=options.get("inputs"))
+    return emulators.sobol(
+        sensitivity.sobol(subject, output, **options), output or subject.outputs[0], colour_of(source)
+    )
 
 
 def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> Spec:
@@ -222,14 +229,17 @@ def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> Spec:
 
 def main_effects(source: Any, output: str | None = None, **options: Any) -> Spec:
     """Plot an output's mean along each input, with a 95% band. The arguments are those of `hm.main_effects`."""
-    subject, name = _output_of(source, output, options)
-    table = sensitivity.main_effects(subject, name, **options)
-    return emulators.main_effects(table, subject.space, name, colour_of(source))
+    subject = Subject.of(source, inputs=options.get("inputs"))
+    table = sensitivity.main_effects(subject, output, **options)
+    return emulators.main_effects(table, subject.space, subject.number(output).output, colour_of(source))
 
 
 def uncertainty(source: Any, over: Any = None, **options: Any) -> Spec:
     """Plot a histogram of draws of each output, beside any target. The arguments are those of `hm.uncertainty`."""
     subject = Subject.of(source, inputs=options.get("inputs"))
+    if not subject.emulators:
+        raise InputError("every output is a series or a map; hm.plot_field shows them over NROY space")
+    options.setdefault("outputs", list(subject.emulators))
     draws = draw_outputs(subject, over, **options)
     emulated = draws[[name for name in subject.emulators if name in draws]]
     return outputs.uncertainty(emulated, subject.targets, subject.rule.cutoff, colour_of(source))

@@ -16,17 +16,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hmstudy.errors import HmstudyError, InputError
+from hmstudy.files.arrays import holds_arrays
 from hmstudy.files.decoding import open_text
 from hmstudy.files.writing import write_csv
 from hmstudy.problem import GIVEN, Problem, require_count, require_positive
+from hmstudy.problem.cells import as_column
 from hmstudy.simulators.bundle import MAX_BUNDLE_BYTES, Bundle, file_part
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.process import run_process
 from hmstudy.simulators.program_output import read_outputs
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
+from hmstudy.simulators.run_files import read_run
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 OWN_PLACEHOLDERS = ("run", "seed", "python")
@@ -161,11 +165,19 @@ class Command(Simulator):
 
     def _outcome(self, batch: Batch, path: Path) -> Outcomes:
         labels = {self.columns.get(name, name): name for name in batch.outputs}
-        found = read_outputs(path, list(labels))
+        layouts = {label: batch.layouts[name] for label, name in labels.items() if name in batch.layouts}
+        found = read_run(path, list(labels), layouts)
+        if any(map(np.ndim, found.values())) and (rest := [label for label in labels if label not in found]):
+            with suppress(InputError):  # A file of arrays often has no place for single numbers.
+                found = (
+                    read_outputs(path.parents[len(Path(self.output_file or STDOUT).parts) - 1] / STDOUT, rest) | found
+                )
         others = {
             label + GIVEN * (label in batch.outputs): [value] for label, value in found.items() if label not in labels
         }
-        return Outcomes(batch, {name: [found[label]] for label, name in labels.items() if label in found} | others)
+        return Outcomes(
+            batch, {name: _column(found[label]) for label, name in labels.items() if label in found} | others
+        )
 
     def _attempt(self, batch: Batch, folder: Path) -> Outcomes:
         output = folder / (self.output_file or STDOUT)
@@ -177,7 +189,7 @@ class Command(Simulator):
             return self._outcome(batch, output)
         except InputError as error:
             kept = {}
-            if output.is_file() and output.stat().st_size <= MAX_PRINTED_BYTES:
+            if output.is_file() and output.stat().st_size <= MAX_PRINTED_BYTES and not holds_arrays(output):
                 with open_text(output) as file:
                     kept = {PRINTED: [file.read()], PRINTED_BY: [self._version]}
             return Outcomes(batch, kept, f"{error} (logs in {folder})")
@@ -226,6 +238,10 @@ class Command(Simulator):
                     f"{name} changed during the run, and all runs share that file. If the program writes it, delete "
                     f"it from {self.base} or list it in `files`, so that each run has its own"
                 )
+
+
+def _column(value: Any) -> Any:
+    return as_column([value]) if np.ndim(value) else [value]
 
 
 @lru_cache(maxsize=64)

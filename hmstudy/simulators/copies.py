@@ -9,8 +9,10 @@ from scipy.spatial import KDTree
 
 from hmstudy.files.rounding import rounding_errors
 from hmstudy.problem import GIVEN, RESERVED_NAMES, Array, Problem
+from hmstudy.problem.cells import some_cells
 from hmstudy.simulators.ensemble import UNNAMED
 
+COMPARED_CELLS = 50
 NEAR = 0.02
 """A copy whose inputs were rounded by more than this, in the cube, is another run."""
 
@@ -92,8 +94,12 @@ class _Rows:
         names = [*problem.space.names, *(name for name in problem.outputs if name in table)]
         shared = [name for name in further_columns(table, problem) if name in known]
         numeric = [name for name in shared if known[name].dtype == table[name].dtype == float]
-        self._inputs, self._named = problem.space.dimension, len(names)
-        self._old, self._new = (each[names + numeric].to_numpy(float) for each in (known, table))
+        sizes = {name: max(map(np.size, [*known[name], *table[name]])) for name in names if name in problem.layouts}
+        self._old, self._new = (
+            np.column_stack([_numbers(each[name], sizes.get(name, 1)) for name in names + numeric])
+            for each in (known, table)
+        )
+        self._inputs, self._named = problem.space.dimension, self._old.shape[1] - len(numeric)
         self._old_slack, self._new_slack = np.empty_like(self._old), rounding_errors(self._new)
         for rows in known.groupby("wave").indices.values():  # Each wave may have been saved in its own way.
             self._old_slack[rows] = rounding_errors(self._old[rows])
@@ -116,6 +122,10 @@ class _Rows:
         old_text, new_text = self._old_text[near], self._new_text[row]
         rest &= ((old_text == new_text) | (old_text == "") | (new_text == "")).all(axis=1)
         return inputs, outputs, rest, (np.isfinite(old) != np.isfinite(new))[:, : self._named].sum(axis=1)
+
+
+def _numbers(column: pd.Series, size: int) -> Array:
+    return some_cells(column, COMPARED_CELLS, size) if size > 1 else column.to_numpy(float, na_value=np.nan)
 
 
 def _near_points(problem: Problem, known: pd.DataFrame, table: pd.DataFrame) -> list[tuple[Array, Array]]:

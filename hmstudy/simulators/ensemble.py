@@ -1,19 +1,20 @@
 """Runs that were made elsewhere, read and checked against a problem."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from hmstudy.errors import InputError
-from hmstudy.files.header import locate, tidy
+from hmstudy.files.header import locate
 from hmstudy.files.numbers import as_numbers_or_text
-from hmstudy.files.reading import read_table
-from hmstudy.files.summaries import refuse_summaries
-from hmstudy.problem import GIVEN, MAX_RUNS, Array, Input, Problem, name_key, numeric_columns
+from hmstudy.problem import GIVEN, MAX_RUNS, Array, Input, Problem, name_key
+from hmstudy.problem.cells import has_array
+from hmstudy.simulators.joining import with_outputs
+from hmstudy.simulators.run_tables import Wanted, run_table
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -29,28 +30,37 @@ def read_ensemble(
     source: Source,
     needed: Sequence[str],
     *,
+    outputs: Any = None,
     columns: Mapping[str, str] | None = None,
     max_rows: int = MAX_RUNS,
 ) -> pd.DataFrame:
     """Return a table's inputs, its outputs, and then its other columns, with `run` among them if it has one.
 
     The table may lack fixed inputs, and outputs that are not `needed`. Those outputs are absent from the result.
+    If `outputs` is given, the source need hold only the inputs.
     """
     spelled = {name: name for name in (*problem.inputs, *problem.outputs)} | dict(columns or {})
     required = [spelled[name] for name in (*problem.space.names, *needed)]
     optional = [label for label in spelled.values() if label not in required]
-    source = pd.DataFrame(source) if isinstance(source, Mapping | list) else source
-    if isinstance(source, pd.DataFrame):
-        table, where = _from_frame(source, required, optional, max_rows), ""
-    elif isinstance(source, str | PathLike):
-        switches = [spelled[name] for name, limits in problem.inputs.items() if limits == Input.switch()]
-        table = read_table(source, required, optional, switches=switches, others=None, max_rows=max_rows)
-        where = f"{source}: "
+    wanted = Wanted(
+        required=required,
+        optional=optional,
+        layouts={spelled[name]: layout for name, layout in problem.layouts.items()},
+        inputs=[spelled[name] for name in problem.inputs],
+        switches=[spelled[name] for name, limits in problem.inputs.items() if limits == Input.switch()],
+        max_rows=max_rows,
+    )
+    if outputs is None:
+        table = run_table(source, wanted)
     else:
-        raise InputError(f"runs must be a DataFrame or the path of a table, not {type(source).__name__}")
+        free = [spelled[name] for name in problem.space.names]
+        design = run_table(source, replace(wanted, required=free, optional=[n for n in wanted.names if n not in free]))
+        table = with_outputs(design, outputs, wanted)
+        locate([str(label) for label in table], required, [])
+    where = f"{source}: " * isinstance(source, str | PathLike)
 
     fixed = {name: np.full(len(table), float(limits.low)) for name, limits in problem.inputs.items()}
-    ensemble = fixed | {name: table[label].to_numpy(float) for name, label in spelled.items() if label in table}
+    ensemble = fixed | {name: _values(table[label]) for name, label in spelled.items() if label in table}
     for name, limits in problem.inputs.items():
         values = ensemble[name]
         for cause, wrong in _faults(limits, values).items():
@@ -63,6 +73,10 @@ def read_ensemble(
     return pd.DataFrame(problem.without_missing(ensemble | _other_columns(table, spelled)))
 
 
+def _values(column: pd.Series) -> Array:
+    return column.to_numpy() if has_array(column).any() else column.to_numpy(float, na_value=np.nan)
+
+
 def _other_columns(table: pd.DataFrame, spelled: dict[str, str]) -> dict[str, Array]:
     others: dict[str, Array] = {}
     for place, (label, column) in enumerate(table.items(), 1):
@@ -72,32 +86,6 @@ def _other_columns(table: pd.DataFrame, spelled: dict[str, str]) -> dict[str, Ar
                 name += GIVEN
             others[name] = as_numbers_or_text(column)
     return others
-
-
-def _from_frame(source: pd.DataFrame, required: list[str], optional: list[str], max_rows: int) -> pd.DataFrame:
-    if not 0 < len(source) <= max_rows:
-        raise InputError(f"the table has {len(source):,} rows; the limit is 1 to {max_rows:,}")
-    if source.index.name == "run" and "run" not in source:
-        source = source.reset_index()
-    rows = pd.RangeIndex(1, len(source) + 1)
-    texts = [column for column in (source.index, *(column for _, column in source.items())) if column.dtype.kind == "O"]
-    refuse_summaries([pa.array(column.astype("str")) for column in texts], rows.to_numpy())
-    table = source.iloc[:, ~_echoes(source)].set_axis(rows)
-    labels = [tidy(str(label)) for label in table.columns]
-    positions = locate(labels, required, optional)
-    for name, place in positions.items():
-        labels[place] = name
-    table = table.set_axis(labels, axis=1)
-    table[list(positions)] = np.column_stack(numeric_columns(table, list(positions)))
-    return table
-
-
-def _echoes(table: pd.DataFrame) -> Array:
-    """Return which columns repeat an earlier one, as when a design is joined to results that hold its inputs too."""
-    echoes = table.columns.duplicated()
-    for at in np.flatnonzero(echoes).tolist():
-        echoes[at] = table.iloc[:, at].equals(table[table.columns[at]].iloc[:, 0])
-    return echoes
 
 
 def excess(limits: Input, values: Array) -> Array:

@@ -7,16 +7,23 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem import Array
+from hmstudy.problem import GIVEN, Array
+from hmstudy.problem.cells import may_hold_arrays
+from hmstudy.problem.layouts import NUMERIC
+from hmstudy.simulators.field_values import arrays_of_runs, with_wide_fields
+from hmstudy.simulators.long_tables import of_one_run
 from hmstudy.simulators.protocol import Batch, Outcomes
 
 
 def outcome_of_one(batch: Batch, result: Any) -> Outcomes:
     """Read what a function returned for a single run."""
-    named = _by_name(dict(result) if isinstance(result, pd.Series) else result, batch.outputs)
-    return Outcomes(
-        batch, {name: _numbers(name, value, 1) if name in batch.outputs else [value] for name, value in named.items()}
-    )
+    lone_series = isinstance(result, pd.Series) and result.index.dtype.kind in NUMERIC and any(batch.layouts.values())
+    if isinstance(result, pd.DataFrame) and len(result) > 1 and any(batch.layouts.values()):
+        result = of_one_run(result, batch.layouts)
+    named = _by_name(dict(result) if isinstance(result, pd.Series) and not lone_series else result, batch.outputs)
+    arrays = {name: named.pop(name) for name, value in list(named.items()) if _is_array(batch, name, value, 1)}
+    columns = {name: _numbers(name, value, 1) if name in batch.outputs else [value] for name, value in named.items()}
+    return _with_arrays(batch, columns, {name: [value] for name, value in arrays.items()})
 
 
 def outcomes_of_batch(batch: Batch, result: Any, inputs: pd.DataFrame) -> Outcomes:
@@ -26,10 +33,32 @@ def outcomes_of_batch(batch: Batch, result: Any, inputs: pd.DataFrame) -> Outcom
     named, count = _by_name(result, batch.outputs), len(batch)
     if _reordered(batch, inputs) or _reordered(batch, result):
         raise InputError("the function changed the order of its rows")
+    arrays = {name: named.pop(name) for name, value in list(named.items()) if _is_array(batch, name, value, count)}
     columns = {
         name: (_numbers if name in batch.outputs else _further)(name, each, count) for name, each in named.items()
     }
-    return Outcomes(batch, columns)
+    for name, value in arrays.items():
+        if isinstance(value, pd.Series | pd.DataFrame) and (value := _in_order(value, count)) is None:
+            raise InputError(f"the index of output {name!r} is not that of the inputs")
+        arrays[name] = list(value) if isinstance(value, pd.Series) else value
+    return _with_arrays(batch, columns, arrays)
+
+
+def _is_array(batch: Batch, name: str, value: Any, count: int) -> bool:
+    """Return whether an output is a field, or a forecast that has more than one number for each run."""
+    if name not in batch.layouts or batch.layouts[name]:
+        return name in batch.layouts
+    return (sum(map(np.size, value)) if may_hold_arrays(value) else np.size(value)) > count
+
+
+def _with_arrays(batch: Batch, columns: dict[str, Any], arrays: dict[str, Any]) -> Outcomes:
+    """Add the fields to the other columns. If one is laid out wrongly the runs fail, but what they gave is kept."""
+    try:
+        laid_out = {name: arrays_of_runs(name, batch.layouts[name], each, len(batch)) for name, each in arrays.items()}
+        return Outcomes(batch, with_wide_fields(columns | laid_out, batch.layouts, [*batch.inputs, *batch.outputs]))
+    except InputError as error:
+        kept = {name + GIVEN: _further(name, each, len(batch)) for name, each in arrays.items()}
+        return Outcomes(batch, columns | kept, str(error))
 
 
 def _by_name(result: Any, outputs: Sequence[str]) -> dict[str, Any]:
@@ -53,7 +82,7 @@ def _reordered(batch: Batch, table: Any) -> bool:
     return False
 
 
-def _in_order(column: pd.Series, count: int) -> pd.Series | None:
+def _in_order(column: Any, count: int) -> Any:
     """Put a pandas result back in the order of its index. Returns None if that is not the inputs' index."""
     if count == 1 or column.index.equals(pd.RangeIndex(count)):
         return column

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,9 +29,9 @@ class Addition:
     """The numbers of the runs that it has and that the table has too."""
 
 
-def sort_out(problem: Problem, source: Source, needed: Sequence[str], known: pd.DataFrame) -> Addition:
+def sort_out(problem: Problem, source: Source, outputs: Any, needed: Sequence[str], known: pd.DataFrame) -> Addition:
     """Read a table, and part it into new runs and copies of `known` ones. Raises InputError if that is unclear."""
-    table = read_ensemble(problem, source, needed)
+    table = read_ensemble(problem, source, needed, outputs=outputs)
     table, notes = _each_once(table)
     comparison = compare_runs(problem, known, table)
     copies, doubts = _settled_copies(comparison, table)
@@ -49,7 +50,7 @@ def sort_out(problem: Problem, source: Source, needed: Sequence[str], known: pd.
         notes.append(f"The table has no column {', '.join(map(repr, absent[:10]))}. Its other columns are: {others}.")
     given = {name: column.to_numpy() for name, column in table[~copies].items()}
     design = {"run": _numbers(table[~copies], known["run"])} | {name: given[name] for name in problem.inputs}
-    fresh = gathered([runs_table(design, problem.outputs, given)])
+    fresh = gathered([runs_table(design, problem, given)])
     return Addition(fresh, completed, notes + _notes_on_inputs(problem, fresh, known), revisits)
 
 
@@ -57,11 +58,14 @@ def _each_once(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Leave out rows that repeat an earlier row of the table, number and all."""
     if "run" not in table or table["run"].is_unique:
         return table, []
-    twice = (
-        table.astype({name: str for name in table if table[name].dtype == object}).duplicated() & table["run"].notna()
-    )
+    comparable = {name: table[name].map(_comparable) for name in table if table[name].dtype == object}
+    twice = table.assign(**comparable).duplicated() & table["run"].notna()
     note = f"{twice.sum():,} row(s) repeat another row of the table, number and all, and are counted once."
     return table[~twice].reset_index(drop=True), [note] * bool(twice.any())
+
+
+def _comparable(cell: Any) -> Any:
+    return cell.tobytes() if isinstance(cell, np.ndarray) else str(cell)
 
 
 def _settled_copies(comparison: Comparison, table: pd.DataFrame) -> tuple[Array, list[str]]:
@@ -92,15 +96,21 @@ def _completed(problem: Problem, old: pd.DataFrame, new: pd.DataFrame) -> pd.Dat
         old.drop(columns=["wave", "held_back"], errors="ignore").reset_index(drop=True),
         new.reset_index(drop=True),
     )
-    gains = new[names].notna() & ~new[names].isin([np.inf, -np.inf]) & old.reindex(columns=names).isna()
+    gains = _filled(problem, new[names]) & ~_filled(problem, old.reindex(columns=names))
     if not gains.any(axis=None):
         return no_runs()
     filled = {name: new[name].where(gains[name], old.get(name)) for name in names if gains[name].any()}
     runs = old.assign(**filled)[gains.any(axis=1)]
-    outputs = {name: runs[name].to_numpy(float) for name in problem.outputs}
-    status = runs_table({"run": runs["run"].to_numpy()}, problem.outputs, outputs).to_pandas().set_axis(runs.index)
+    outputs = {name: runs[name].to_numpy() for name in problem.outputs}
+    status = runs_table({"run": runs["run"].to_numpy()}, problem, outputs).to_pandas().set_axis(runs.index)
     revived = gains.reindex(columns=problem.outputs, fill_value=False).any(axis=1)
     return runs.assign(**{name: status[name].where(revived, runs[name]) for name in ("status", "failure")})
+
+
+def _filled(problem: Problem, table: pd.DataFrame) -> pd.DataFrame:
+    """Return whether each cell has a value. An output's must be usable."""
+    outputs = {name: problem.has_value(name, table[name]) for name in problem.outputs if name in table}
+    return table.notna().assign(**dict(np.isfinite(table.select_dtypes(float)).items()) | outputs)
 
 
 def _numbers(table: pd.DataFrame, taken: pd.Series) -> Array:

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from hmstudy.nroy.domains import Box, Domain
 from hmstudy.problem import Array, Problem
+from hmstudy.problem.layouts import Layout
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,15 @@ class Batch:
     inputs: dict[str, Array]
     outputs: list[str]
     """The names of the outputs that the problem needs."""
+    layouts: Mapping[str, Layout | None] = field(default_factory=dict)
+    """The layout of each output that is a field, and None for each forecast, which may be a number or an array."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | Array) -> "Batch":
         inputs = {name: values[rows] for name, values in self.inputs.items()}
-        return Batch(self.numbers[rows], self.seeds[rows], inputs, self.outputs)
+        return Batch(self.numbers[rows], self.seeds[rows], inputs, self.outputs, self.layouts)
 
     def split(self, size: int) -> list["Batch"]:
         return [self[start : start + size] for start in range(0, len(self), size)]

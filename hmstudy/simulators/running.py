@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hmstudy.errors import HmstudyError, InputError
-from hmstudy.files.arrow import from_frame, stacked
+from hmstudy.files.arrow import stacked
 from hmstudy.nroy.domains import Box, Domain, at_points_of
 from hmstudy.problem import Array, Problem
 from hmstudy.seeds import Seed
@@ -16,7 +16,7 @@ from hmstudy.simulators.batching import in_batches
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.function import Function
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
-from hmstudy.simulators.runs import RETRY, await_retry, gathered, runs_table, unmarked, were_simulated
+from hmstudy.simulators.runs import RETRY, await_retry, gathered, runs_as_arrow, runs_table, unmarked, were_simulated
 from hmstudy.workers import IN_PROCESS, Workers
 
 GIVE_UP_AFTER = 30
@@ -71,7 +71,7 @@ def mark_for_retry(runs: pd.DataFrame, record: Record) -> pd.DataFrame:
     failed = runs[(runs["status"] == "failed") & were_simulated(runs) & ~await_retry(runs)].assign(**{RETRY: 1.0})
     if failed.empty:
         return runs
-    record(from_frame(failed))
+    record(runs_as_arrow(failed))
     return gathered([runs, failed])
 
 
@@ -118,7 +118,8 @@ def _outcomes(
     simulator, numbers = as_simulator(problem.simulator), design["run"].to_numpy()
     simulator.check(problem)
     inputs = {name: design[name].to_numpy() for name in problem.inputs}
-    batch, needed = Batch(numbers, run_seeds(seed, numbers), inputs, problem.outputs), np.ones(len(numbers), bool)
+    batch = Batch(numbers, run_seeds(seed, numbers), inputs, problem.outputs, problem.layouts)
+    needed = np.ones(len(numbers), bool)
     for row, earlier in zip(pd.Index(numbers).get_indexer(failed["run"]), failed.to_dict("records"), strict=True):
         one = batch[row : row + 1]
         same = row >= 0 and ({"run_seed": one.seeds[0]} | one.point()).items() <= earlier.items()
@@ -149,7 +150,7 @@ class _Watch:
         if not outcomes.error:
             outcomes = self._checked_for_names(outcomes)
         design = {"run": batch.numbers, **batch.inputs, "run_seed": batch.seeds}
-        runs = runs_table(design, batch.outputs, self._problem.without_missing(outcomes.columns), outcomes.error)
+        runs = runs_table(design, self._problem, self._problem.without_missing(outcomes.columns), outcomes.error)
         self._awaited.difference_update(batch.numbers.tolist())
         self._count += len(batch)
         self._worked = self._worked or set(runs["status"].to_pylist()) != {"failed"}

@@ -1,6 +1,6 @@
 """The table of runs: a number, the inputs, the outputs, a status, and whatever else came with each run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.files.arrow import from_frame, stacked
-from hmstudy.problem import GIVEN, RESERVED_NAMES, Array
+from hmstudy.files.arrow import array_cells, from_frame, stacked, to_frame
+from hmstudy.problem import GIVEN, RESERVED_NAMES, Array, Problem
+from hmstudy.problem.cells import has_array
 
 NAMES_SHOWN = 5
 RETRY = "awaits retry"
@@ -18,24 +19,29 @@ LARGEST_EXACT = 2**53
 _NO_RUNS = pd.DataFrame({"run": pd.Series(dtype=int), "status": pd.Series(dtype="str")})
 
 
-def runs_table(
-    design: Mapping[str, Array], outputs: Sequence[str], given: Mapping[str, Any], error: str = ""
-) -> pa.Table:
+def runs_table(design: Mapping[str, Array], problem: Problem, given: Mapping[str, Any], error: str = "") -> pa.Table:
     """Join the columns of a design to what came back for it.
 
-    A run has `failed` if there is an `error` or it has no finite output. One that lacks only some is `partial`.
+    A run has `failed` if there is an `error` or it has no usable output. One that lacks only some is `partial`.
     """
-    count = len(design["run"])
-    values = np.array([given[name] if name in given else np.full(count, np.nan) for name in outputs], float)
-    finite, status, failures = np.isfinite(values), ["failed" if error else "ok"] * count, [error] * count
-    for row in np.flatnonzero(~finite.all(axis=0)).tolist() if not error else ():
-        lacking = [
-            f"{outputs[at]} is {_as_given(given, outputs[at], row)}" for at in np.flatnonzero(~finite[:, row]).tolist()
-        ]
+    count, outputs = len(design["run"]), problem.outputs
+    values = {name: given[name] if name in given else np.full(count, np.nan) for name in outputs}
+    usable = np.array([problem.has_value(name, column) for name, column in values.items()])
+    status, failures = ["failed" if error else "ok"] * count, [error] * count
+    for row in np.flatnonzero(~usable.all(axis=0)).tolist() if not error else ():
+        lacking = [outputs[at] for at in np.flatnonzero(~usable[:, row]).tolist()]
+        shown = (f"{name} is {_as_given(problem, given, name, row)}" for name in lacking[:NAMES_SHOWN])
         more = f" and {len(lacking) - NAMES_SHOWN} more" * (len(lacking) > NAMES_SHOWN)
-        failures[row] = f"no finite value: {', '.join(lacking[:NAMES_SHOWN])}{more}"
-        status[row] = "partial" if finite[:, row].any() else "failed"
-    columns: dict[str, Any] = {**design, **dict(zip(outputs, np.where(finite, values, np.nan), strict=True))}
+        failures[row] = f"no finite value: {', '.join(shown)}{more}"
+        status[row] = "partial" if usable[:, row].any() else "failed"
+    columns: dict[str, Any] = dict(design)
+    for (name, column), kept in zip(values.items(), usable, strict=True):
+        if has_array(column).any():
+            columns[name] = array_cells(column)
+        elif name in problem.numbers or kept.any():
+            columns[name] = np.where(kept, np.asarray(column, float), np.nan)
+        else:  # Other runs may show it to be an array.
+            columns[name] = pa.nulls(count)
     columns |= {"status": pa.array(status, pa.large_string()), "failure": pa.array(failures, pa.large_string())}
     own = set(columns)
     for name, column in given.items():
@@ -47,10 +53,15 @@ def runs_table(
     return pa.table(columns)
 
 
-def _as_given(given: Mapping[str, Any], output: str, row: int) -> Any:
+def _as_given(problem: Problem, given: Mapping[str, Any], output: str, row: int) -> Any:
     """Return what came in place of an output's finite value."""
     if output not in given:
         return "absent"
+    if np.ndim(cell := given[output][row]) and (target := problem.fields.get(output)):
+        blank = target.seen[~np.isfinite(target.sampled(cell.reshape(1, -1))[0])]
+        return f"blank at {target.where(blank[0])}" + f" and {len(blank) - 1:,} other places" * (len(blank) > 1)
+    if np.ndim(cell) or output in problem.fields:
+        return "blank"
     stand_in = given[output + GIVEN][row] if output + GIVEN in given else np.nan
     return given[output][row] if pd.isna(stand_in) else f"{stand_in}, which means missing"
 
@@ -68,12 +79,21 @@ def _further_column(column: Any) -> pa.Array:
         return pa.array(np.array(cells, float))
     try:
         if not any(isinstance(cell, str | bytes | Real) for cell in present):
-            return pa.array(
-                [None if cell is None else np.asarray(cell).astype(float, casting="safe").tolist() for cell in cells]
+            return array_cells(
+                [cell if cell is None else np.asarray(cell).astype(float, casting="safe") for cell in cells]
             )
     except (TypeError, ValueError, pa.ArrowException):
         pass
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.large_string())
+
+
+def runs_as_arrow(runs: pd.DataFrame) -> pa.Table:
+    """Convert runs for storing. A blank column gets no type, as other runs may have arrays in it."""
+    table = from_frame(runs)
+    for at, column in enumerate(table.columns):
+        if column.null_count == len(table) > 0 and pa.types.is_floating(column.type):
+            table = table.set_column(at, table.column_names[at], pa.nulls(len(table)))
+    return table
 
 
 def gathered(tables: Iterable[pa.Table | pd.DataFrame]) -> pd.DataFrame:
@@ -81,7 +101,7 @@ def gathered(tables: Iterable[pa.Table | pd.DataFrame]) -> pd.DataFrame:
 
     Simulated runs come first and by number, since the order in which they finished is chance. Added ones keep theirs.
     """
-    parts = [from_frame(table) if isinstance(table, pd.DataFrame) else table for table in tables if len(table)]
+    parts = [runs_as_arrow(table) if isinstance(table, pd.DataFrame) else table for table in tables if len(table)]
     if not parts:
         return no_runs()
     numbers = np.concatenate([part["run"].to_numpy() for part in parts])
@@ -94,7 +114,7 @@ def gathered(tables: Iterable[pa.Table | pd.DataFrame]) -> pd.DataFrame:
         for schema in dict.fromkeys(parts[at].schema for at in dict.fromkeys(counting.tolist()))
         for name in schema.names
     )
-    runs = stacked(parts).select(list(names)).take(last).to_pandas(use_threads=False)
+    runs = to_frame(stacked(parts).select(list(names)).take(last))
     return runs.iloc[np.argsort(np.where(were_simulated(runs), -1, first), kind="stable")].reset_index(drop=True)
 
 

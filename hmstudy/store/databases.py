@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hmstudy.errors import DamagedError
-from hmstudy.files.arrow import common_schema, from_frame
+from hmstudy.files.arrow import common_schema, to_frame
 from hmstudy.problem import Problem
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.fingerprint import Fingerprint
+from hmstudy.simulators.runs import runs_as_arrow
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import DATABASE
 from hmstudy.store.manifest import Manifest
@@ -62,7 +63,7 @@ def _recorded_rows(record: Record) -> Iterator[pa.Table]:
         return
     for block in range(len(record.complete)):
         if ensemble := record.ensemble(f"{GIVEN_ROWS}.{block}"):
-            yield from_frame(ensemble.runs)
+            yield runs_as_arrow(ensemble.runs)
 
 
 def write_database(folder: Folder, record: Record) -> None:
@@ -72,7 +73,7 @@ def write_database(folder: Folder, record: Record) -> None:
 
 def read_database(folder: Folder) -> pd.DataFrame:
     with folder.reading(DATABASE) as file:
-        return open_parquet(file).read().to_pandas()
+        return to_frame(open_parquet(file).read())
 
 
 def stored_problems(folder: Folder, manifest: Manifest, in_use: bool) -> dict[str, Problem]:

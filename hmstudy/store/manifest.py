@@ -12,6 +12,7 @@ from hmstudy.store.folder import Folder
 from hmstudy.store.layout import MANIFEST, holds_results
 
 FORMAT_VERSION = 2
+LONGEST_SHOWN = 150
 PACKAGES = ("hmstudy", "numba", "numpy", "pandas", "pyarrow", "ray", "scipy")
 
 Label = tuple[str, str, str]
@@ -160,5 +161,7 @@ def _changes(key: str, before: Any, after: Any) -> Iterator[str]:
             yield from _changes(f"{key}.{name}" if key else name, before.get(name), after.get(name))
     elif isinstance(before, dict) or isinstance(after, dict):
         yield f"{key} was {'removed' if after is None else 'added'}"
+    elif before != after and max(len(str(before)), len(str(after))) > LONGEST_SHOWN:
+        yield f"{key} has changed"
     elif before != after:
         yield f"{key} was {'not set' if before is None else before} and is now {'not set' if after is None else after}"

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from hmstudy.analysis.truth import score
 from hmstudy.errors import InputError
-from hmstudy.files.arrow import from_frame
 from hmstudy.matching.analysis import analyse_wave
 from hmstudy.matching.history import History, Wave
 from hmstudy.problem import Problem
+from hmstudy.problem.cells import same_cells
 from hmstudy.simulators.fingerprint import Fingerprint
-from hmstudy.simulators.runs import await_retry, no_runs, were_simulated
+from hmstudy.simulators.runs import await_retry, no_runs, runs_as_arrow, were_simulated
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import holds_results
 from hmstudy.store.manifest import Arm, Manifest, refusal
@@ -183,10 +183,11 @@ class MatchWriter:
         name, runs = self._ensemble(number), _runs_of(history, number)
         held, wanted = self._record.runs(name).set_index("run").reindex(runs["run"]), runs.set_index("run")
         gains = (wanted.notna() & held.reindex(columns=wanted.columns).isna()).any(axis=1).to_numpy()
+        gains = gains | (wanted["status"] != held["status"]).to_numpy()  # An array with holes has been made whole.
         fuller = runs[gains | (await_retry(held) & ~await_retry(runs))]
         for simulated in (True, False):
             if len(some := fuller[were_simulated(fuller) == simulated]):
-                self._record.add_runs(name, self._arm.problem, from_frame(some), simulated)
+                self._record.add_runs(name, self._arm.problem, runs_as_arrow(some), simulated)
         if number < history.next_wave and name not in self._record.complete:
             ensemble = history.waves[number - 1].ensemble
             self._record.note("complete", ensemble=name, notes=ensemble.notes, seconds=ensemble.seconds)
@@ -216,6 +217,5 @@ def _covers(new: pd.DataFrame, old: pd.DataFrame, problem: Problem) -> bool:
     if (old := old[old["status"] != "failed"].set_index("run")).empty:
         return True
     new, named = new.set_index("run").reindex(index=old.index, columns=old.columns), [*problem.inputs, *problem.outputs]
-    return bool(
-        (old.isna() | new.notna()).all(axis=None) and (old[named].isna() | (old[named] == new[named])).all(axis=None)
-    )
+    kept = all((old[name].isna() | same_cells(old[name], new[name])).all() for name in named)
+    return kept and bool((old.isna() | new.notna()).all(axis=None))

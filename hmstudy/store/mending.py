@@ -5,9 +5,9 @@ from contextlib import suppress
 import pandas as pd
 
 from hmstudy.errors import DamagedError
-from hmstudy.files.arrow import from_frame
+from hmstudy.files.arrow import to_frame
 from hmstudy.matching.history import MAKING_STEPS
-from hmstudy.simulators.runs import were_simulated
+from hmstudy.simulators.runs import runs_as_arrow, were_simulated
 from hmstudy.store import format1
 from hmstudy.store.databases import GIVEN_ROWS
 from hmstudy.store.folder import Folder
@@ -30,7 +30,7 @@ def fill_from_tables(record: Record, folder: Folder, manifest: Manifest) -> None
             seconds = tables.read("timings", **keys).to_pandas()
         steps = seconds[seconds["step"].isin(MAKING_STEPS)].groupby(["replicate", "wave"])
         timings = {key: dict(zip(rows["step"], rows["seconds"], strict=True)) for key, rows in steps}
-        for (replicate, wave), runs in tables.read("runs", **keys).to_pandas().groupby(["replicate", "wave"]):
+        for (replicate, wave), runs in to_frame(tables.read("runs", **keys)).groupby(["replicate", "wave"]):
             if (name := steps_of(arm, wave)[-1].ensemble(replicate)) not in done:
                 done.add(name)
                 own = runs.notna().any() | runs.columns.isin([*described["targets"], *described["forecasts"]])
@@ -38,7 +38,7 @@ def fill_from_tables(record: Record, folder: Folder, manifest: Manifest) -> None
                 if (simulated := were_simulated(runs)).all():
                     runs = runs.astype({"run_seed": int})
                 record.note("withdraw", ensemble=name) if name in record.batches else None
-                record.add_runs(name, arm.problem, from_frame(runs), simulated=bool(simulated.any()))
+                record.add_runs(name, arm.problem, runs_as_arrow(runs), simulated=bool(simulated.any()))
                 record.note("complete", ensemble=name, notes=[], seconds=timings.get((replicate, wave), {}))
             record.note("wave", wave=WaveId(replicate, position, wave), ensemble=name)
     if folder.exists(DATABASE):

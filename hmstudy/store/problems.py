@@ -1,10 +1,17 @@
 """A problem as plain data, and back. Its simulator is left out."""
 
 import math
+from base64 import b64decode, b64encode
 from dataclasses import asdict
+from functools import lru_cache
+from io import BytesIO
 from typing import Any
 
-from hmstudy.problem import Input, Output, Problem, Target
+import numpy as np
+
+from hmstudy.problem import Field, Input, Output, Problem, Target
+from hmstudy.problem.coordinates import Coordinates
+from hmstudy.problem.fields import Prior
 from hmstudy.simulators.running import all_runs_of
 
 
@@ -13,7 +20,7 @@ def describe(problem: Problem) -> dict[str, Any]:
     known = {"missing": list(problem.missing), "declared": declared, "deterministic": problem.deterministic}
     return {key: value for key, value in known.items() if value} | {
         "inputs": {name: _plain(limits) for name, limits in problem.inputs.items()},
-        "targets": {name: _plain(target) for name, target in problem.targets.items()},
+        "targets": {name: _plain_target(target) for name, target in problem.targets.items()},
         "forecasts": list(problem.forecasts),
         "database": all_runs_of(problem) is not None,
     }
@@ -24,6 +31,52 @@ def _plain(member: Input | Target | Output) -> dict[str, Any]:
     return {key: str(value) if value in (math.inf, -math.inf) else value for key, value in asdict(member).items()}
 
 
+@lru_cache(maxsize=8)
+def _packed(field: Field) -> dict[str, Any]:
+    return {key: _pack(value) for key, value in field.arguments().items()}
+
+
+def _plain_target(target: Target | Field) -> dict[str, Any]:
+    return dict(_packed(target)) if isinstance(target, Field) else _plain(target)
+
+
+def _pack(value: Any) -> Any:
+    """Write a field's argument as plain data. An array of many numbers is a `.npy` file in base 64."""
+    if isinstance(value, Coordinates):
+        columns = [_pack(column) for column in value.columns]
+        return {"shape": list(value.shape), "columns": columns, "grid": value.grid, "names": list(value.names)}
+    if isinstance(value, Prior):
+        return {"quantiles": _pack(value.quantiles)}
+    if isinstance(value, np.ndarray):
+        return b64encode(npy_bytes(np.ascontiguousarray(value))).decode() if value.ndim else float(value)
+    return value
+
+
+def _unpack(value: Any) -> Any:
+    match value:
+        case {"quantiles": quantiles}:
+            return Prior(_unpack(quantiles))
+        case {"shape": shape, "columns": columns, "grid": grid, "names": names}:
+            return Coordinates(tuple(shape), tuple(map(_unpack, columns)), grid, tuple(names))
+    return from_npy(b64decode(value)) if isinstance(value, str) else value
+
+
+def npy_bytes(array: Any) -> bytes:
+    file = BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def from_npy(content: bytes) -> Any:
+    return np.load(BytesIO(content), allow_pickle=False)
+
+
+def _target(fields: dict[str, Any]) -> Target | Field:
+    if "observed" in fields:
+        return Field(**{key: _unpack(value) for key, value in fields.items()})
+    return Target(**_numbers(fields))
+
+
 def _numbers(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: float(value) if value in ("inf", "-inf") else value for key, value in fields.items()}
 
@@ -31,7 +84,7 @@ def _numbers(fields: dict[str, Any]) -> dict[str, Any]:
 def restore(described: dict[str, Any], simulator: Any = None) -> Problem:
     return Problem(
         inputs={name: Input(**fields) for name, fields in described["inputs"].items()},
-        targets={name: Target(**_numbers(fields)) for name, fields in described["targets"].items()},
+        targets={name: _target(fields) for name, fields in described["targets"].items()},
         simulator=simulator,
         forecasts=described["forecasts"],
         missing=described.get("missing", ()),

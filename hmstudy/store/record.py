@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.files.arrow import stacked
+from hmstudy.files.arrow import stacked, to_frame
 from hmstudy.matching.history import Ensemble
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.runs import RETRY, await_retry, gathered, unmarked
@@ -119,7 +119,7 @@ class Record:
                 own = {f"{name} (given)" if name in labels else name: runs[name] for name in runs.column_names}
                 if RETRY not in own:
                     tables.append(pa.table({key: pa.repeat(value, len(runs)) for key, value in labels.items()} | own))
-        return stacked(tables).to_pandas() if tables else pd.DataFrame()
+        return to_frame(stacked(tables)) if tables else pd.DataFrame()
 
     def close(self) -> None:
         self._log.close()

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from hmstudy.errors import DamagedError, InputError
-from hmstudy.files.arrow import from_frame
+from hmstudy.files.arrow import to_frame
 from hmstudy.matching.history import History
 from hmstudy.problem import Problem
-from hmstudy.simulators.runs import gathered, unmarked
+from hmstudy.simulators.runs import gathered, runs_as_arrow, unmarked
 from hmstudy.store import format1
 from hmstudy.store.databases import stored_problems
 from hmstudy.store.folder import Folder
@@ -149,11 +149,11 @@ class Results:
             raise InputError(f"no table {name!r}; there are {', '.join(TABLES)}")
         wanted = {key: list(v) if pd.api.types.is_list_like(v) else [v] for key, v in equal_to.items()}
         unfinished = self._unfinished if name == "runs" else {}
-        more = {wave: from_frame(unmarked(runs).assign(held_back=False)) for wave, runs in unfinished.items()}
+        more = {wave: runs_as_arrow(unmarked(runs).assign(held_back=False)) for wave, runs in unfinished.items()}
         table = self._tables.read(name, columns, more, **wanted)
         if name in ("runs", "samples") and "problem" in wanted:
             table = table.drop_columns([c for c in self._foreign_columns(wanted["problem"]) if c in table.column_names])
-        return table.to_pandas()
+        return to_frame(table)
 
     def _foreign_columns(self, problems: list[str]) -> set[str]:
         names = {

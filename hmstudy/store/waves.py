@@ -1,22 +1,23 @@
 """A wave as rows of the tables, and back. Emulators are JSON and `.npy` arrays: nothing is pickled."""
 
 import json
-from io import BytesIO
 from typing import Any, NoReturn
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from hmstudy.emulators.adaptive.average import emulator_from_state
-from hmstudy.emulators.protocol import UsersEmulator
+from hmstudy.emulators.field.model import FieldModel
+from hmstudy.emulators.protocol import State, UsersEmulator
 from hmstudy.errors import InputError
-from hmstudy.files.arrow import from_frame
+from hmstudy.files.arrow import from_frame, to_frame
 from hmstudy.matching.history import History, Wave
+from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Problem
-from hmstudy.store.problems import describe, restore
+from hmstudy.simulators.runs import runs_as_arrow
+from hmstudy.store.problems import describe, from_npy, npy_bytes, restore
 from hmstudy.store.wave_tables import TEXT, TIMINGS, WAVES, WaveTables
 
 FRAMES = {"runs": "runs", "samples": "sample", "validation": "validation", "diagnostics": "diagnostics"}
@@ -48,7 +49,8 @@ def tables_of(history: History, truth_kept: float | None, perfect: float | None)
         "notes": "\n".join(wave.notes),
         "seconds": sum(wave.seconds.values()),
     }
-    return {table: from_frame(getattr(wave, field)) for table, field in FRAMES.items()} | {
+    return {table: from_frame(getattr(wave, field)) for table, field in FRAMES.items() if table != "runs"} | {
+        "runs": runs_as_arrow(wave.runs),
         "waves": pa.Table.from_pylist([summary], WAVES),
         "timings": pa.table([list(wave.seconds), list(wave.seconds.values())], schema=TIMINGS),
         "emulators": _emulators_row(wave),
@@ -58,14 +60,21 @@ def tables_of(history: History, truth_kept: float | None, perfect: float | None)
 def _emulators_row(wave: Wave) -> pa.Table:
     # Outputs often share their training inputs, so each distinct array is kept once.
     positions: dict[bytes, int] = {}
-    emulators = {}
-    for output, emulator in wave.emulators.items():
-        state, arrays = emulator.state() or (None, {})
-        places = {name: positions.setdefault(_npy(array), len(positions)) for name, array in arrays.items()}
-        emulators[output] = {"state": state, "arrays": places}
+
+    def stored(state: State | None) -> dict[str, Any]:
+        meta, arrays = state or (None, {})
+        return {
+            "state": meta,
+            "arrays": {k: positions.setdefault(npy_bytes(v), len(positions)) for k, v in arrays.items()},
+        }
+
+    emulators = {output: stored(emulator.state()) for output, emulator in wave.emulators.items()}
+    fields = {"field_models": [stored(model.state()) for model in wave.field_models]}
+    fields |= {"field_test": [stored(wave.field_test.state())] if wave.field_test else []}
     columns = {table: _types(getattr(wave, field)) for table, field in FRAMES.items()}
     metadata = json.dumps(
         {"emulators": emulators, "columns": columns, "notes": wave.notes}
+        | fields
         | {"ensemble_notes": wave.ensemble_notes, "problem": describe(wave.problem)}
         | {"wants_repeats": wave.wants_repeats, "wants_search": wave.wants_search},
         default=lambda number: number.item(),
@@ -75,12 +84,6 @@ def _emulators_row(wave: Wave) -> pa.Table:
 
 def _types(frame: pd.DataFrame) -> dict[str, str]:
     return {name: str(kind) for name, kind in frame.dtypes.items()}
-
-
-def _npy(array: Any) -> bytes:
-    file = BytesIO()
-    np.save(file, array, allow_pickle=False)
-    return file.getvalue()
 
 
 class NotStored:
@@ -94,16 +97,24 @@ def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
     """Return a stored wave. `problem` is the one that it was judged under, unless its rows name another."""
     (summary,), (stored,) = tables["waves"].to_pylist(), tables["emulators"].to_pylist()
     metadata = json.loads(stored["metadata"])
-    arrays = [np.load(BytesIO(array), allow_pickle=False) for array in stored["arrays"]]
+    arrays = [from_npy(array) for array in stored["arrays"]]
     timings = tables["timings"].to_pylist() if "timings" in tables else []
     problem = restore(metadata["problem"]) if "problem" in metadata else problem.without_simulator
+
+    def state(saved: dict[str, Any]) -> State:
+        return saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()}
+
+    models = tuple(FieldModel.from_state(*state(saved)) for saved in metadata.get("field_models", ()))
+    tests = [FieldTest.from_state(models[0], *state(saved)) for saved in metadata.get("field_test", ())]
     return Wave(
+        field_models=models,
+        field_test=tests[0] if tests else None,
         number=number,
         problem=problem,
         **{wish: metadata.get(wish, False) for wish in ("wants_repeats", "wants_search")},
         ensemble_notes=tuple(metadata.get("ensemble_notes", ())),
         emulators={
-            output: emulator_from_state(saved["state"], {name: arrays[at] for name, at in saved["arrays"].items()})
+            output: emulator_from_state(*state(saved))
             if saved["state"]
             else UsersEmulator(NotStored(), problem.space, output)
             for output, saved in metadata["emulators"].items()
@@ -119,7 +130,7 @@ def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
 
 def _frame(rows: pa.Table | None, types: dict[str, str]) -> pd.DataFrame:
     """Return a wave's own columns and types, out of a table that other problems share."""
-    frame = rows.select(list(types)).to_pandas(use_threads=False) if rows else pd.DataFrame(columns=list(types))
+    frame = to_frame(rows.select(list(types))) if rows else pd.DataFrame(columns=list(types))
     return (
         frame
         if _types(frame) == types

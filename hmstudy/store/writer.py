@@ -6,11 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from hmstudy.errors import DamagedError, HmstudyError, InputError, warn
 from hmstudy.files.arrow import from_frame
 from hmstudy.problem import Problem
+from hmstudy.problem.cells import same_cells
 from hmstudy.simulators.running import all_runs_of, mark_for_retry
 from hmstudy.simulators.runs import no_runs, unmarked, were_simulated
 from hmstudy.store import format1, layout, lock
@@ -157,8 +156,8 @@ class Writer:
             return
         if self.folder.exists(DATABASE):
             names = [*problem.inputs, *problem.outputs]
-            old, new = (each.reindex(columns=names).to_numpy(float) for each in (read_database(self.folder), rows))
-            if np.array_equal(old, new, equal_nan=True):
+            old, new = (each.reindex(columns=names) for each in (read_database(self.folder), rows))
+            if len(old) == len(new) and all(same_cells(old[name], new[name]).all() for name in names):
                 return
             if self.record.has_worked():
                 raise refusal(self.folder, ["the database has other rows"])

@@ -52,7 +52,13 @@ class Adaptive(BuiltInStrategy):
         return pd.concat([points, points.head(repeats)]) if repeats else points
 
     def own_choice(self, match: MatchSoFar, count: int) -> Choose:
-        return partial(_cover_evenly, match.for_sending(emulators=True), count)
+        space, runs, last = match.problem.space, match.runs, match.waves[-1]
+        relevances = [emulator.relevance() for emulator in match.emulators.values()]
+        relevances += [model.relevance() for model in last.field_models]
+        emulated = [*match.emulators, *(name for model in last.field_models for name in model.patterns)]
+        failed = runs[emulated].isna().all(axis=1).to_numpy(float) * bool(emulated)
+        failures = FitRequest(space=space, output="failed", cube=space.to_cube(runs), outputs=failed, seed=match.seed)
+        return partial(_cover_evenly, relevances, failures, count, match.seed.child("clusters", match.next_wave))
 
     def evidence(self, match: MatchSoFar, runs: pd.DataFrame) -> Evidence:
         """Train on all runs so far. The new ones first check the last emulators, which have not seen them."""
@@ -100,20 +106,19 @@ def _search(match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.D
 
 
 @one_thread
-def _cover_evenly(match: MatchSoFar, count: int, candidates: pd.DataFrame) -> pd.DataFrame:
+def _cover_evenly(
+    relevances: list[Array], failures: FitRequest, count: int, seed: Seed, candidates: pd.DataFrame
+) -> pd.DataFrame:
     """Cluster the candidates along the inputs that matter, and choose the one nearest each cluster's centre."""
-    cube, weights = match.problem.space.to_cube(candidates), np.ones(len(candidates))
-    if match.emulators:
-        relevance = np.max([emulator.relevance() for emulator in match.emulators.values()], axis=0)
-        cube, weights = cube * (LEAST_RELEVANCE + relevance), _chance_of_success(match, cube) ** 2
-    return candidates.iloc[cluster_centres(cube, weights, count, match.seed.child("clusters", match.next_wave).rng())]
+    cube = failures.space.to_cube(candidates)
+    weights = _chance_of_success(failures, cube) ** 2
+    if relevances:
+        cube = cube * (LEAST_RELEVANCE + np.max(relevances, axis=0))
+    return candidates.iloc[cluster_centres(cube, weights, count, seed.rng())]
 
 
-def _chance_of_success(match: MatchSoFar, cube: Array) -> Array:
+def _chance_of_success(failures: FitRequest, cube: Array) -> Array:
     """Estimate the chance that a run works. Failure rules nothing out, but more failures would teach nothing."""
-    runs, space = match.runs, match.problem.space
-    failed = runs[list(match.emulators)].isna().all(axis=1).to_numpy(float)
-    if failed.sum() < FEWEST_FAILURES:
+    if failures.outputs.sum() < FEWEST_FAILURES:
         return np.ones(len(cube))
-    request = FitRequest(space=space, output="failed", cube=space.to_cube(runs), outputs=failed, seed=match.seed)
-    return np.clip(1 - fit_adaptive(request).mean(cube), 0.01, 1)
+    return np.clip(1 - fit_adaptive(failures).mean(cube), 0.01, 1)

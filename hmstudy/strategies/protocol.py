@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Protocol, Self, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import pandas as pd
 
+from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.fitting import Fit
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
 from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.domains import Domain
+from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Problem, require_count
@@ -68,8 +70,11 @@ class Judgement:
     problem: Problem
     """The problem that the wave was judged under, without its simulator."""
     emulators: dict[str, Emulator]
-    """By output, forecasts included. An output that could not be emulated is absent."""
+    """Those of single numbers, forecasts included. An output that could not be emulated is absent."""
     rule: Rule
+    field_models: tuple[FieldModel, ...] = ()
+    """That of the observed fields first, if there is a `field_test`, and then those of forecasts."""
+    field_test: FieldTest | None = None
 
 
 class MatchSoFar(Protocol):
@@ -93,7 +98,6 @@ class MatchSoFar(Protocol):
     def runs(self) -> pd.DataFrame: ...
     @property
     def nroy(self) -> NROY: ...
-    def for_sending(self, emulators: bool = False) -> Self: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from hmstudy.errors import InputError
-from hmstudy.files.arrow import from_frame
 from hmstudy.problem import Problem
 from hmstudy.seeds import Seed
 from hmstudy.simulators.database import MAX_ROWS
 from hmstudy.simulators.running import all_runs_of, as_simulator, make_runs, still_to_run
-from hmstudy.simulators.runs import unmarked
+from hmstudy.simulators.runs import runs_as_arrow, unmarked
 from hmstudy.store import format1, lock
 from hmstudy.store.databases import append_rows, built_as
 from hmstudy.store.folder import Folder
@@ -176,4 +175,4 @@ class DatabaseFile:
     def _rows(self, record: Record, first: int) -> Iterator[pa.Table]:
         for ensemble in self._runs.ensembles(first).values():
             runs = unmarked(record.runs(ensemble))
-            yield from_frame(runs[runs["run"].between(first, self.count)])
+            yield runs_as_arrow(runs[runs["run"].between(first, self.count)])

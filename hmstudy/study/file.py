@@ -14,7 +14,7 @@ from hmstudy.errors import InputError
 from hmstudy.examples.builtin import BUILT_IN, builtin
 from hmstudy.files.decoding import open_text
 from hmstudy.matching.driver import default_size
-from hmstudy.problem import Problem, Target
+from hmstudy.problem import Field, Problem, Target
 from hmstudy.simulators.command import Command
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.function import Function
@@ -91,7 +91,7 @@ def parse_study(text: str, folder: Path, default_name: str = "study", *, simulat
     except ValidationError as error:
         raise InputError(first_mistake(error)) from None
     name = keys.name or default_name
-    problems = _builtin_problems(keys) if keys.problems else {name: _own_problem(keys, folder, simulator)}
+    problems = _builtin_problems(keys, folder) if keys.problems else {name: _own_problem(keys, folder, simulator)}
     study = Study(
         **keys.model_dump(include={"seed", "waves", "replicates", "branches", "runs_per_wave"}),
         name=name,
@@ -126,8 +126,12 @@ def _refuse_stray_keys(typed: dict[str, Any]) -> None:
                     raise InputError(f"{key} is under [{table}]; move it to the top of the file, above every table")
 
 
-def _targets(keys: StudyKeys) -> dict[str, Target]:
-    return {name: target.build() for name, target in keys.targets.items()}
+def _targets(keys: StudyKeys, folder: Path) -> dict[str, Target | Field]:
+    targets = {}
+    for name, target in keys.targets.items():
+        with _naming(f"targets.{name}"):
+            targets[name] = target.build(folder)
+    return targets
 
 
 def _of_outputs(keys: StudyKeys) -> dict[str, Any]:
@@ -139,7 +143,7 @@ def _of_outputs(keys: StudyKeys) -> dict[str, Any]:
     return keys.model_dump(include={"forecasts", "missing", "deterministic"}) | {"declared": declared}
 
 
-def _builtin_problems(keys: StudyKeys) -> dict[str, Problem]:
+def _builtin_problems(keys: StudyKeys, folder: Path) -> dict[str, Problem]:
     for name in keys.problems:
         if name not in BUILT_IN:
             raise InputError(f"problems: {unknown('built-in problem', name, BUILT_IN)}")
@@ -149,7 +153,7 @@ def _builtin_problems(keys: StudyKeys) -> dict[str, Problem]:
     if len(problems) > 1 and (keys.targets or keys.forecasts):
         raise InputError("problems: [targets] and forecasts can go with one built-in problem, not several")
     return {
-        name: replace(problem, targets=_targets(keys) or problem.targets, **_of_outputs(keys))
+        name: replace(problem, targets=_targets(keys, folder) or problem.targets, **_of_outputs(keys))
         for name, problem in problems.items()
     }
 
@@ -162,7 +166,7 @@ def _own_problem(keys: StudyKeys, folder: Path, open_simulator: bool) -> Problem
     for name, limits in keys.inputs.items():
         with _naming(f"inputs.{name}"):
             inputs[name] = limits.build()
-    problem = Problem(inputs, _targets(keys), **_of_outputs(keys))
+    problem = Problem(inputs, _targets(keys, folder), **_of_outputs(keys))
     if keys.simulator is None or not (open_simulator or keys.simulator.database):
         return problem
     return replace(problem, simulator=_simulator(keys.simulator, problem, folder))
@@ -201,7 +205,7 @@ def _check_settings(study: Study) -> None:
     for branch in study.branches:
         with _naming("branches"):
             settings_of(branch)
-    fewest_targets = min(len(problem.targets) for problem in study.problems.values())
+    fewest_targets = min(problem.tests for problem in study.problems.values())
     study.settings(study.branches[0]).rule(1).require_targets(fewest_targets)
     for key in study.sweep.keys() & OPTIONS:
         for value in study.sweep[key]:

@@ -2,23 +2,27 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, PlainValidator, field_validator, model_validator
+from pydantic import Field as Key
 
+from hmstudy.errors import InputError
 from hmstudy.files.numbers import NUMBER
-from hmstudy.problem import MAX_RUNS, Input, Output, Target
+from hmstudy.files.observations import read_field, with_files_read
+from hmstudy.problem import MAX_RUNS, Field, Input, Output, Target
 from hmstudy.problem.outputs import Family, ScaleName
 from hmstudy.strategies import roles
 from hmstudy.strategies.protocol import Design, Lengths
-from hmstudy.study.keys import Caseless, Count, Keys, Number, PathText, Several, Whole
+from hmstudy.study.keys import WINDOWS_PATH, Caseless, Count, Keys, Number, PathText, Several, Whole
 
 MAX_WAVES = 100
 MAX_REPLICATES = 100_000
 
-Runs = Annotated[Count, Field(le=MAX_RUNS)]
-Waves = Annotated[Count, Field(le=MAX_WAVES)]
-Positive = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Runs = Annotated[Count, Key(le=MAX_RUNS)]
+Waves = Annotated[Count, Key(le=MAX_WAVES)]
+Positive = Annotated[Number, Key(gt=0, allow_inf_nan=False)]
 Argument = Annotated[str, BeforeValidator(lambda word: str(word) if isinstance(word, int | float) else word)]
 
 
@@ -65,12 +69,60 @@ class TargetKeys(Keys):
             raise ValueError("give either value and sd, or low and high (one of them may be left out)")
         return self
 
-    def build(self) -> Target:
+    def build(self, folder: Path) -> Target:
         errors = self.model_dump(include={"sd", "discrepancy_sd", "from_wave"})
         if self.value is not None:
             return Target(self.value, **errors)
         low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
         return Target.between(low, high, **errors)
+
+
+class FieldKeys(Keys):
+    """A target that is a series or a map. `hm.Field` checks the values of its keys."""
+
+    observed: PathText | list[Any]
+    column: Count | str | None = None
+    at: Any = None
+    sd: Any = 0.0
+    length: Any = None
+    covariance: PathText | list[Any] | None = None
+    discrepancy_sd: Any = 0.0
+    discrepancy_length: Any = None
+    simulated_at: Any = None
+    from_wave: Count = 1
+
+    def build(self, folder: Path) -> Field:
+        def located(given: Any) -> Any:
+            if isinstance(given, dict):
+                return {name: located(axis) for name, axis in given.items()}
+            return folder / Path(given.translate(WINDOWS_PATH)).expanduser() if isinstance(given, str) else given
+
+        options = self.model_dump(exclude={"observed", "column"}, exclude_unset=True)
+        options |= {key: located(options[key]) for key in ("covariance", "simulated_at") if key in options}
+        options |= {key: _prior(key, value) for key, value in options.items() if key.startswith("discrepancy")}
+        if isinstance(self.observed, str):
+            return read_field(located(self.observed), self.column, **options)
+        return Field(self.observed, **with_files_read(options))
+
+
+def _prior(key: str, given: Any) -> Any:
+    """Read `{ low = ..., high = ... }` as a prior that is uniform on the log scale. Anything else is unchanged."""
+    if not isinstance(given, dict):
+        return given
+    from scipy.stats import loguniform
+
+    ends: list[Any] = [given.get(end) for end in ("low", "high")]
+    if len(given) != 2 or not all(type(end) in (int, float) for end in ends) or not 0 < ends[0] < ends[1] < math.inf:
+        raise InputError(f"to learn {key}, give {{ low = ..., high = ... }} with 0 < low < high")
+    return loguniform(*ends)
+
+
+def _target_keys(typed: Any) -> TargetKeys | FieldKeys:
+    """A target that has the key `observed` is a field."""
+    is_field = isinstance(typed, dict) and any(str(key).strip().lower() == "observed" for key in typed)
+    if isinstance(typed, dict) and isinstance(typed.get("value"), list):
+        raise ValueError("value is one number; for a series or a map, write observed = [...]")
+    return (FieldKeys if is_field else TargetKeys).model_validate(typed)
 
 
 class OutputKeys(Keys):
@@ -105,7 +157,7 @@ class SimulatorKeys(Keys):
     timeout: Positive | None = None
     retries: Whole = 0
     folder: PathText | None = None
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, str] = Key(default_factory=dict)
 
     @field_validator("command", mode="before")
     @classmethod
@@ -128,7 +180,7 @@ class SimulatorKeys(Keys):
 class DatabaseKeys(Keys):
     path: PathText | None = None
     runs: Count = 20_000
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, str] = Key(default_factory=dict)
 
 
 class SweepKeys(Keys):
@@ -141,7 +193,7 @@ class SweepKeys(Keys):
     nth: Several[Count] = ()
     survivors: Several[Count] = ()
     repeats: Several[Count] = ()
-    noise: Several[Annotated[Number, Field(ge=0, allow_inf_nan=False)]] = ()
+    noise: Several[Annotated[Number, Key(ge=0, allow_inf_nan=False)]] = ()
 
     _distinct = field_validator("*")(_each_once)
 
@@ -152,7 +204,7 @@ class Redraw(Keys):
     branches: Several[Caseless[str]] | None = None
     waves: Several[Count] | None = None
     draws: Count = 20
-    what: Annotated[Several[Caseless[Literal["design", "fit"]]], Field(min_length=1)] = ("design", "fit")
+    what: Annotated[Several[Caseless[Literal["design", "fit"]]], Key(min_length=1)] = ("design", "fit")
 
 
 class StudyKeys(Keys):
@@ -160,7 +212,7 @@ class StudyKeys(Keys):
     seed: Whole = 1
     waves: Waves = 4
     runs_per_wave: Runs | None = None
-    replicates: Annotated[Count, Field(le=MAX_REPLICATES)] = 1
+    replicates: Annotated[Count, Key(le=MAX_REPLICATES)] = 1
     branches: Several[Caseless[str]] = (roles.DEFAULT,)
     problems: Several[Caseless[str]] = ()
     forecasts: Several[str] = ()
@@ -173,12 +225,12 @@ class StudyKeys(Keys):
     lengths: Caseless[Lengths] | None = None
     survivors: Count | None = None
     repeats: Count | None = None
-    inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Field(default_factory=dict)
-    targets: dict[str, TargetKeys] = Field(default_factory=dict)
-    declared: dict[str, OutputKeys] = Field(default_factory=dict)
+    inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Key(default_factory=dict)
+    targets: dict[str, Annotated[Any, PlainValidator(_target_keys)]] = Key(default_factory=dict)
+    declared: dict[str, OutputKeys] = Key(default_factory=dict)
     simulator: SimulatorKeys | None = None
     database: DatabaseKeys | None = None
-    sweep: SweepKeys = Field(default_factory=SweepKeys)
+    sweep: SweepKeys = Key(default_factory=SweepKeys)
     redraw: Redraw | None = None
 
     @field_validator("name")

@@ -69,9 +69,13 @@ class BlindSpots:
             np.maximum(excess, MOST_EXCESS * (np.maximum(depth, 0) / FULL_DEPTH) ** 2, out=excess)
         return np.clip(excess, 0, MOST_EXCESS)
 
-    def share(self, space: Space) -> float:
-        """Return the share of the space that is unseen, or 0 if that is no more than any design leaves."""
-        share = float(np.mean(self.excess(space.uniform(PROBES, np.random.default_rng(0))) > 0))
+    def share(self, space: Space, region: Array | None = None) -> float:
+        """Return the share of the space that is unseen, or 0 if that is no more than any design leaves.
+
+        If `region` holds uniform points of a part of the space, the share is of that part.
+        """
+        probes = space.uniform(PROBES, np.random.default_rng(0)) if region is None else region
+        share = float(np.mean(self.excess(probes) > 0))
         return share * (share > LEAST_SHARE + 3 / self.points.shape[1] or len(self.gaps) > 0)
 
     def note(self, space: Space) -> str:

@@ -41,7 +41,7 @@ def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
     Return None if too few points have replicates.
     """
     repeated = runs[runs.counts > 1]
-    few = len(repeated) < FEWEST_REPLICATED_POINTS or runs.replicates < min(FEWEST_REPLICATES, len(runs) / 10)
+    few = len(repeated) < FEWEST_REPLICATED_POINTS or not (runs.replicated or runs.replicates >= FEWEST_REPLICATES)
     if few or request.known.noise_sd is not None:
         return None
     halves = (repeated.counts - 1) / 2
@@ -93,7 +93,7 @@ def _noise_declared(request: FitRequest, runs: Training) -> float | None:
 def _blind_spots(request: FitRequest, runs: Training) -> dict[str, Any]:
     """Return the arguments of `Average` that keep it from claiming anything where the runs have not been."""
     spots, target, usual = BlindSpots.of(runs.points, request.space), request.target, float(np.median(runs.values))
-    if not (unseen := spots.share(request.space)) and (np.ptp(runs.values) or not target):
+    if not (unseen := spots.share(request.space, request.region)) and (np.ptp(runs.values) or not target):
         return {}
     notes = (spots.note(request.space),) if unseen else ()
     return {"blind_spots": spots, "possible": (target.low, target.high) if target else (usual, usual), "notes": notes}

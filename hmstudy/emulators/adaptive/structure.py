@@ -91,7 +91,7 @@ def scales_to_try(runs: Training, target: Target | None, known: Output) -> Itera
     if known.scale != "log":
         yield Scale()
     # Replicates are averaged on the target's scale.
-    free = not known.scale and runs.replicates <= len(runs) / 10 and np.ptp(values)
+    free = not known.scale and not runs.replicated and np.ptp(values)
     if known.scale == "log" or (free and (np.all(values > 0) or np.all(values < 0))):
         yield Scale(0.0, 1e-6 * float(sizes.min()))
     if not free:

@@ -39,7 +39,7 @@ def _score(models: Sequence[Model], weights: Array, left_out: dict[Model, Array]
 def narrowing(models: Sequence[Model], weights: Array) -> float:
     """Return the factor on a mixture's variance that its errors call for. Measured noise cannot be narrowed."""
     training = models[0].posterior.training
-    if len(models) == 1 or training.replicates > len(training) / 10:
+    if len(models) == 1 or training.replicated:
         return 1.0
     errors = _errors(models, weights, {model: _left_out(model) for model in models})[0]
     return min((len(errors) * shortfall(errors) + SCEPTICISM_RUNS) / (len(errors) + SCEPTICISM_RUNS), 1.0)

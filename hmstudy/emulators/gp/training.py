@@ -71,5 +71,10 @@ class Training:
         return int(self.counts.sum()) - len(self) + DECLARED_REPLICATES * len(self) * (self.declared_noise > 0)
 
     @property
+    def replicated(self) -> bool:
+        """Whether replicates are more than a few odd ones."""
+        return self.replicates > len(self) / 10
+
+    @property
     def replicate_scatter(self) -> float:
         return float((self.scatter / self.noise).sum()) + DECLARED_REPLICATES * len(self) * self.declared_noise

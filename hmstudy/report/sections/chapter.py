@@ -12,7 +12,7 @@ from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Section, Text, not_shown
 from hmstudy.report.charts.style import original_of
-from hmstudy.report.sections import inference, paper, sensitivity, space, targets, trust
+from hmstudy.report.sections import fields, inference, paper, sensitivity, space, targets, trust
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import Match
 from hmstudy.report.wording import when
@@ -21,13 +21,17 @@ from hmstudy.store.results import Results
 from hmstudy.strategies import roles
 
 
+def reality_section(match: Match) -> Section:
+    return Section.of("Forecasts of reality", fields.forecasts_of_reality(match))
+
+
 def match_sections(match: Match) -> list[Section]:
     parts = {
         "What is left": space.what_is_left,
         "Targets and runs": targets.targets_and_runs,
         "Can the emulators be trusted?": trust.trust,
     }
-    if match.subject.targets:
+    if match.subject.judged:
         parts["Which inputs matter"] = sensitivity.what_matters
         parts |= {"Outputs over NROY space": inference.forecasts, "Calibration": inference.calibrated}
     return [Section.of(title, blocks(match)) for title, blocks in parts.items()]
@@ -93,7 +97,8 @@ class Chapter:
         title, branch = f"One match of {self.problem}", self.match["branch"]
         under = when(self.match["condition"], f" under {self.match['condition']}")
         try:
-            parts = match_sections(Match(self.histories[branch], effort, brief=True))
+            parts = match_sections(match := Match(self.histories[branch], effort, brief=True))
         except HmstudyError as error:
             return Section(title, [not_shown(error)])
+        parts.insert(0, reality_section(match))
         return Section(title, [Text(f"Replicate {self.match['replicate']} of {branch}{under}, in full.")], parts)

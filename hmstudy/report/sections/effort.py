@@ -23,7 +23,9 @@ class TooCostlyError(HmstudyError):
 
 def judging(history: History) -> list[Emulator]:
     """Return the emulators that are needed to judge whether a point is in a match's NROY space."""
-    return [judge.emulator for cut in history.nroy.screen.cuts for judge in cut.judges.values()]
+    tests = history.field_judge.tests if history.field_judge else []
+    features = [feature for test in tests for feature in test.model.features[: test.model.judged]]
+    return [judge.emulator for cut in history.nroy.screen.cuts for judge in cut.judges.values()] + features
 
 
 def _mean_seconds(emulator: Emulator) -> float:

@@ -42,7 +42,7 @@ def match_findings(history: History, row: Any, conflicts: pd.DataFrame | None = 
     invalid = [check.output for check in last.diagnostics.itertuples() if not check.valid]
     yield _tiles(history, row, len(invalid))
     yield _what_is_left(history, row)
-    if last.emulators:
+    if len(last.diagnostics):
         yield _validity(last, invalid)
     yield Text(last.message, "good" if last.status in ("shrinking", "converged") else "warning", "Why this size.")
     if conflicts is not None:
@@ -62,7 +62,7 @@ def _interval(wave: Wave) -> str:
 
 
 def _estimated_truth(history: History) -> tuple[str, str]:
-    if not history.nroy.targets:
+    if not history.nroy.judged:
         return "all", "nothing is ruled out yet"
     if not history.waves[-1].volume.value:
         return "none", "nothing is left"

@@ -8,20 +8,19 @@ from hmstudy.analysis.uncertainty import uncertainty
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table, Text
 from hmstudy.report.charts import outputs
-from hmstudy.report.sections.effort import judging
 from hmstudy.report.sections.match import Match, describe_target, left_out, pages_of, precise
 from hmstudy.report.wording import counted, digits_for, number
 
 
 def forecasts(match: Match) -> Iterator[Block]:
     subject, problem, stored = match.subject, match.history.problem, len(match.history.waves[-1].sample)
-    if not stored:
+    if not (stored and subject.emulators):
         return
     count = match.afford(list(subject.emulators.values()), 300, 2000, "hm.uncertainty")
     names = [name for name in (*problem.forecasts, *problem.targets) if name in subject.emulators]
-    draws = uncertainty(subject, n=min(count, stored))[names]
+    draws = uncertainty(subject, outputs=list(subject.emulators), n=min(count, stored))[names]
     specs = {
-        label: outputs.uncertainty(draws[page], problem.targets, subject.rule.cutoff, match.colour)
+        label: outputs.uncertainty(draws[page], problem.numbers, subject.rule.cutoff, match.colour)
         for label, page in pages_of(names).items()
     }
     caption = f"{counted(len(draws), 'point')} of NROY space, pushed through the emulators with their own error."
@@ -40,13 +39,8 @@ def forecasts(match: Match) -> Iterator[Block]:
 
 
 def calibrated(match: Match) -> Iterator[Block]:
-    subject, stored = match.subject, len(match.history.waves[-1].sample)
-    used = judging(match.history)
-    count = min(max(stored, 10), 1000) if stored else 500
-    # Each target sharpens the posterior, and so adds to the stages of tempering.
-    moves = match.afford(used, 1, 20, "hm.posterior", times=count * (1 + len(subject.targets) ** 0.5))
-    found = calibration.posterior(subject, n=count, moves=moves)
-    best = calibration.best_fit(subject, starts=2, steps=min(15 * moves, 60))
+    subject, found = match.subject, match.posterior
+    best = calibration.best_fit(subject, starts=2, steps=min(15 * match.moves, 60))
     prior = "NROY space" if found.within_nroy else "all inputs"
     yield Text(
         f"History matching says which inputs cannot be ruled out. This says which are likeliest, given a uniform "
@@ -80,7 +74,7 @@ def calibrated(match: Match) -> Iterator[Block]:
         best.predictions,
         {"Output": "Index"},
         {
-            "Target": lambda row: describe_target(subject.targets[row.Index]),
+            "Target": lambda row: describe_target(subject.judged[row.Index]),
             "Prediction": lambda row: number(row.mean, min(digits_for(row.mean, 10 * row.sd), 6)),
             "Its sd": lambda row: number(row.sd, 2),
             "Implausibility": lambda row: f"{row.implausibility:.2f}" if row.implausibility < 1e6 else "over 1e6",

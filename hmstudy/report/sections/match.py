@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from hmstudy.analysis.calibration import InputPosterior, posterior
 from hmstudy.analysis.subject import Subject
 from hmstudy.analysis.targets import TargetVerdicts
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.matching.history import History, Wave
-from hmstudy.problem import Target
+from hmstudy.problem import Field, Target
 from hmstudy.report import views
 from hmstudy.report.charts.panels import thinned
 from hmstudy.report.sections.effort import Effort, judging, prediction_seconds
@@ -48,6 +49,22 @@ class Match:
         return TargetVerdicts.of(self.subject, None, points, 0)
 
     @cached_property
+    def moves(self) -> int:
+        """The number of moves that the posterior's sampler can afford at each stage."""
+        # Each target sharpens the posterior, and so adds to the stages of tempering.
+        times = self._draws * (1 + len(self.subject.judged) ** 0.5)
+        return self.afford(judging(self.history), 1, 20, "hm.posterior", times=times)
+
+    @property
+    def _draws(self) -> int:
+        stored = len(self.history.waves[-1].sample)
+        return min(max(stored, 10), 1000) if stored else 500
+
+    @cached_property
+    def posterior(self) -> InputPosterior:
+        return posterior(self.subject, n=self._draws, moves=self.moves)
+
+    @cached_property
     def conflicts(self) -> pd.DataFrame:
         return self.verdicts.by_pair()
 
@@ -62,9 +79,11 @@ def left_out(shown: int, names: list[str], function: str) -> str:
     return f" {shown} of the {len(names):,} are shown; {function} gives any other." if shown < len(names) else ""
 
 
-def describe_target(target: Target | None) -> str:
+def describe_target(target: Target | Field | None) -> str:
     if target is None:
         return "forecast"
+    if isinstance(target, Field):
+        return f"{len(target.seen):,} values, with mean {target.values.mean():.4g}"
     if target.low == target.high:
         return f"{target.value:.8g}"
     if target.high == float("inf"):

@@ -69,7 +69,7 @@ def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]
 
 
 def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFrame) -> dict[str, str]:
-    ((output, target),), space = known.problem.targets.items(), known.problem.space
+    ((output, target),), space = known.problem.numbers.items(), known.problem.space
     values = true_outputs(known, space.from_cube(space.uniform(50_000, Seed(0).rng())))[output]
     return {
         "Problem": name,
@@ -88,7 +88,7 @@ def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFr
 
 def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
     branches = [arm.branch for arm in results.arms if not arm.repairs]
-    targets = list(results.problems[problem].targets)[:3]
+    targets = list(results.problems[problem].numbers)[:3]
     found = {
         output: composition(results, output, problem=problem, condition=condition, branches=branches)
         for output in targets

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hmstudy.matching.history import History
-from hmstudy.problem import Problem
+from hmstudy.problem import Field, Problem, Target
+from hmstudy.problem.fields import Prior
 from hmstudy.report.blocks import Block, Code, Table
 from hmstudy.report.sections.match import describe_target
 from hmstudy.report.wording import number, when
@@ -28,11 +30,24 @@ def _targets(problems: dict[str, Problem]) -> Table:
         {"Problem": "problem", "Output": "output"},
         {
             "Target": lambda row: describe_target(row.target),
-            "Observation sd": lambda row: number(row.target.sd),
-            "Discrepancy sd": lambda row: number(row.target.discrepancy_sd),
+            "Observation sd": lambda row: _sd(row.target, "sd", "length"),
+            "Discrepancy sd": lambda row: _sd(row.target, "discrepancy_sd", "discrepancy_length"),
             "From wave": lambda row: row.target.from_wave if late else "",
         },
     )
+
+
+def _sd(target: Target | Field, sd: str, length: str) -> str:
+    if sd == "sd" and getattr(target, "covariance", None) is not None:
+        return "a covariance matrix"
+    lengths = getattr(target, length, None)
+    return _span(getattr(target, sd)) + ("" if lengths is None else f", with length {_span(lengths)}")
+
+
+def _span(values: Any) -> str:
+    if isinstance(values, Prior):
+        return "learned"
+    return " to ".join(dict.fromkeys(number(float(end)) for end in (np.nanmin(values), np.nanmax(values))))
 
 
 def _record(facts: dict[str, object]) -> Table:

@@ -28,13 +28,13 @@ def what_is_left(match: Match) -> Iterator[Block]:
             | {heading: partial(precise, column, "low", "high") for heading, column in columns.items()}
             | {"Range left": lambda row: percent(row.range_left, 2)},
         )
-    if match.subject.targets:
+    if match.subject.judged:
         yield _matrix(match)
 
 
 def _matrix(match: Match) -> Plot:
     stages = {wave: match.history.until(wave) for wave in match.waves[1:]} | {match.waves[0]: match.history}
-    stages = {wave: stages[wave] for wave in match.waves if stages[wave].nroy.targets}
+    stages = {wave: stages[wave] for wave in match.waves if stages[wave].nroy.judged}
     widest = next((stage for stage in stages.values() if len(stage.waves[-1].sample)), match.history)
     names = most_constrained(widest, views.MATRIX_INPUTS)
     specs = {}

@@ -27,6 +27,8 @@ def _validation(match: Match) -> Iterator[Block]:
     caption = "Predictions of runs that the emulator was not given, with 95% intervals. About 95% should be inside."
     if match.history.settings.strategy.cumulative:
         caption += " Out-of-sample predictions were made by the wave before, whose errors this wave then allowed for."
+    if match.subject.fields:
+        caption += " A field is checked at five cells of each run, chosen at random. Its terms are its features."
     yield Plot(
         "Validation",
         caption + left_out(len(specs), [name for _, name in checked], "hm.plot_validation"),
@@ -34,7 +36,7 @@ def _validation(match: Match) -> Iterator[Block]:
         "Emulator",
     )
     table = pd.concat(
-        [wave.diagnostics.assign(wave=wave.number) for wave in reversed(match.history.waves) if wave.emulators]
+        [wave.diagnostics.assign(wave=wave.number) for wave in reversed(match.history.waves) if len(wave.diagnostics)]
     )
     yield Table.of(
         "Diagnostics",
@@ -79,7 +81,7 @@ def line_plot(histories: dict[str, History], whose: str, truth: Any = None) -> I
         if space.dimension == 1 or len(made) < 2:
             ends = space.from_cube(np.outer([-1.0, 1.0], np.ones(space.dimension)))
         else:
-            cube, misses = space.to_cube(made), history.problem.targets[output].distance(made[output].to_numpy())
+            cube, misses = space.to_cube(made), history.problem.numbers[output].distance(made[output].to_numpy())
             ends = made.iloc[np.argsort(np.linalg.norm(cube - cube[np.argmin(misses)], axis=1))[:2]]
         specs[output] = views.along_line(histories, ends[:1], ends[1:], output, truth=truth)
     if specs:

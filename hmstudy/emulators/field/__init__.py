@@ -1,0 +1,1 @@
+"""The emulation of series and maps through a few features."""

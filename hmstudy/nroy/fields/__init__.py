@@ -1,0 +1,1 @@
+"""The judging of points against series and maps."""

@@ -1,0 +1,275 @@
+"""An observed series or map, with its coordinates and its errors."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hmstudy.errors import InputError
+from hmstudy.problem.checks import Array, require_count
+from hmstudy.problem.coordinates import Coordinates, as_numbers
+from hmstudy.problem.layouts import Layout, own_coordinates
+
+MAX_CELLS, MAX_CORRELATED_CELLS, MAX_MATRIX_CELLS, MAX_LEARNED_CELLS = 2_000_000, 250_000, 5_000, 5_000
+MAX_FIELD_VALUES = 500_000_000
+"""The most numbers that the fields of all of a match's runs may hold."""
+PRIOR_QUANTILES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A distribution of a positive number, held as evenly spaced quantiles."""
+
+    quantiles: Array
+
+    @classmethod
+    def of(cls, what: str, distribution: Any) -> "Prior":
+        inverse = getattr(distribution, "ppf", None) or distribution.icdf
+        quantiles = np.asarray(inverse((np.arange(PRIOR_QUANTILES) + 0.5) / PRIOR_QUANTILES), float)
+        if quantiles.ndim != 1 or not np.all((quantiles > 0) & np.isfinite(quantiles)):
+            raise InputError(f"the prior of {what} must be a distribution of one number above 0")
+        return cls(quantiles)
+
+    def at(self, share: float) -> float:
+        """Return the value below which lies this share of the distribution."""
+        return float(np.interp(share * len(self.quantiles) - 0.5, np.arange(len(self.quantiles)), self.quantiles))
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Field:
+    """An observed series or map to match, of any shape. NaN or a mask marks a gap.
+
+    `at` places the values: a row of coordinates for each, or a dict with an axis for each dimension. A pandas Series or
+    an xarray DataArray brings its own. Without any, cells are counted from 0.
+
+    The observation's errors have `sd`, which is one number or one for each value, and correlate as
+    exp(-distance / `length`). `covariance` gives them as a matrix instead. The model's discrepancy has `discrepancy_sd`
+    and `discrepancy_length` likewise, and either is learned if it is given as a SciPy distribution.
+
+    The simulator gives an array like `observed` for each run, unless `simulated_at` states its own coordinates. Its
+    values are then interpolated linearly to those of `at`.
+    """
+
+    observed: Array
+    at: Coordinates | None
+    sd: Array
+    length: Array | None
+    covariance: Array | None
+    discrepancy_sd: Array | Prior
+    discrepancy_length: Array | Prior | None
+    simulated_at: Coordinates | None
+    from_wave: int
+
+    def __init__(
+        self,
+        observed: Any,
+        *,
+        at: Any = None,
+        sd: Any = 0.0,
+        length: Any = None,
+        covariance: Any = None,
+        discrepancy_sd: Any = 0.0,
+        discrepancy_length: Any = None,
+        simulated_at: Any = None,
+        from_wave: int = 1,
+    ) -> None:
+        require_count("from_wave", from_wave)
+        values = as_numbers("observed", observed)
+        _check_observed(values)
+        own = vars(self)
+        own.update(observed=values, from_wave=from_wave)
+        own["at"] = _coordinates("at", own_coordinates(observed) if at is None else at, values.shape)
+        own["simulated_at"] = _coordinates("simulated_at", simulated_at, None)
+        own["sd"], own["length"] = self._sds("sd", _like(sd, observed)), self._lengths("length", length)
+        own["covariance"] = None if covariance is None else self._matrix(as_numbers("covariance", covariance))
+        for name, given, read in (
+            ("discrepancy_sd", _like(discrepancy_sd, observed), self._sds),
+            ("discrepancy_length", discrepancy_length, self._lengths),
+        ):
+            uncertain = hasattr(given, "ppf") or hasattr(given, "icdf")
+            own[name] = given if isinstance(given, Prior) else (Prior.of if uncertain else read)(name, given)
+        self._check_errors()
+        self._check_simulators_cells()
+        for value in own.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    def _sds(self, what: str, given: Any) -> Array:
+        sds = as_numbers(what, given)
+        if sds.ndim and sds.shape != self.observed.shape:
+            raise InputError(f"{what} has shape {sds.shape}; give one number, or one for each of {self.observed.shape}")
+        if not np.all(np.isfinite(used := sds.ravel()[self.seen] if sds.ndim else sds) & (used >= 0)):
+            raise InputError(f"{what} must be finite and not negative wherever there is an observation")
+        return sds
+
+    def _lengths(self, what: str, given: Any) -> Array | None:
+        if given is None:
+            return None
+        lengths, count = as_numbers(what, given), len(self.places.columns)
+        if lengths.shape not in ((), (count,)) or not np.all((lengths > 0) & np.isfinite(lengths)):
+            raise InputError(f"{what} must be a finite number above 0, or {count} of them, not {repr(given)[:80]}")
+        return lengths
+
+    def _matrix(self, matrix: Array) -> Array:
+        """Return a covariance matrix over the cells that have an observation."""
+        size, count = self.observed.size, len(self.seen)
+        if count > MAX_MATRIX_CELLS:
+            raise InputError(
+                f"a covariance of {count:,} values is past the limit of {MAX_MATRIX_CELLS:,}; use a length"
+            )
+        if matrix.shape not in ((size, size), (count, count)):
+            raise InputError(f"covariance has shape {matrix.shape}; the {size:,} values need ({size}, {size})")
+        if self.sd.any() or self.length is not None:
+            raise InputError("give the observation's errors as covariance, or as sd and length, but not both")
+        matrix = matrix[np.ix_(self.seen, self.seen)] if len(matrix) > count else matrix
+        sds = np.sqrt(np.abs(matrix.diagonal()))
+        if not np.isfinite(matrix).all() or (np.abs(matrix - matrix.T) > 1e-4 * np.outer(sds, sds)).any():
+            raise InputError("covariance must be symmetric and finite")
+        return (matrix + matrix.T) / 2
+
+    def _check_errors(self) -> None:
+        for sd, length in (("sd", "length"), ("discrepancy_sd", "discrepancy_length")):
+            if getattr(self, length) is not None and not np.any(getattr(self, sd)):
+                raise InputError(f"{length} is given, but no {sd}")
+        correlated = self.length is not None or self.discrepancy_length is not None
+        for applies, count, limit, what in (
+            (correlated, self.observed.size, MAX_CORRELATED_CELLS, "correlated errors"),
+            (self.learns, len(self.seen), MAX_LEARNED_CELLS, "a discrepancy that is learned"),
+        ):
+            if applies and count > limit:
+                raise InputError(f"{count:,} values are past the limit of {limit:,} for {what}")
+        if self.covariance is not None:
+            try:
+                np.linalg.cholesky(self.covariance + np.diag(self.variances - self.covariance.diagonal()))
+            except np.linalg.LinAlgError:
+                raise InputError("covariance must be positive definite; a discrepancy_sd would make it so") from None
+        if len(exact := self.seen[self.variances <= 0]):
+            raise InputError(
+                f"the value at {self.where(exact[0])} has no error. Give sd, covariance or discrepancy_sd above 0"
+            )
+
+    def _check_simulators_cells(self) -> None:
+        if self.simulated_at is None:
+            return
+        if self.at is None:
+            raise InputError("simulated_at needs at, the coordinates of the observations")
+        if len(self.simulated_at) > MAX_CELLS:
+            raise InputError(f"the simulator's {len(self.simulated_at):,} cells are past the limit of {MAX_CELLS:,}")
+        if self.at.names and self.simulated_at.names and set(self.at.names) != set(self.simulated_at.names):
+            raise InputError(
+                f"at has {', '.join(self.at.names)}, and simulated_at {', '.join(self.simulated_at.names)}"
+            )
+        self.sampled(np.empty((0, len(self.simulated_at))))
+
+    @cached_property
+    def seen(self) -> Array:
+        """The positions in the flattened `observed` of the values that are not gaps."""
+        return np.flatnonzero(~np.isnan(self.observed))
+
+    @property
+    def values(self) -> Array:
+        """The observations that are not gaps."""
+        return self.observed.ravel()[self.seen]
+
+    @cached_property
+    def places(self) -> Coordinates:
+        """The coordinates of `observed`, whether they were given or are counted."""
+        return Coordinates.of_cells(self.observed.shape) if self.at is None else self.at
+
+    @property
+    def cells(self) -> Coordinates:
+        """The coordinates of what the simulator gives."""
+        return self.places if self.simulated_at is None else self.simulated_at
+
+    @cached_property
+    def layout(self) -> Layout:
+        """How the simulator's arrays are laid out."""
+        needed = self.seen if self.simulated_at is None else np.unique(self._to_seen.indices)
+        return Layout(self.cells, self.at is not None, needed)
+
+    @property
+    def has_discrepancy(self) -> bool:
+        return isinstance(self.discrepancy_sd, Prior) or bool(self.discrepancy_sd.any())
+
+    @property
+    def learns(self) -> bool:
+        """Whether the discrepancy's sd or length has a prior, and so is learned."""
+        return isinstance(self.discrepancy_sd, Prior) or isinstance(self.discrepancy_length, Prior)
+
+    @property
+    def variances(self) -> Array:
+        """The variance of each observed value's error and discrepancy. A prior is taken at its median."""
+        discrepancy = self.discrepancy_sd.at(0.5) if isinstance(self.discrepancy_sd, Prior) else self.discrepancy_sd
+        variances = np.broadcast_to(self.sd**2 + discrepancy**2, self.observed.shape).ravel()[self.seen]
+        return variances if self.covariance is None else variances + self.covariance.diagonal()
+
+    def where(self, cell: int) -> str:
+        """Describe the place of one cell of the flattened `observed`."""
+        return "cell " * (self.at is None) + self.places.describe(self.places.points[cell])
+
+    def interpolation(self, points: Array) -> Any:
+        """Return the sparse matrix that takes the simulator's cells to points, whose columns are those of `at`."""
+        ours, theirs = self.places.names, self.cells.names
+        return self.cells.interpolation(points[:, [ours.index(name) for name in theirs]] if ours and theirs else points)
+
+    @cached_property
+    def _to_seen(self) -> Any:
+        return self.interpolation(self.places.points[self.seen])
+
+    def sampled(self, runs: Array) -> Array:
+        """Return what runs give where there are observations. `runs` has a flattened array in each row."""
+        if self.simulated_at is not None:
+            return (self._to_seen @ runs.T).T
+        return runs if len(self.seen) == runs.shape[1] else runs[:, self.seen]
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments that make an equal field."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def _digest(self) -> bytes:
+        digest = hashlib.sha256()
+        for value in self.arguments().values():
+            for part in _parts(value):
+                is_array = isinstance(part, np.ndarray)
+                digest.update(repr(part.shape if is_array else part).encode() + (part.tobytes() if is_array else b""))
+        return digest.digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Field) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"<Field of shape {self.observed.shape}, with {len(self.seen):,} observed values>"
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, Coordinates):
+        return [value.shape, value.grid, value.names, *value.columns]
+    return [value.quantiles if isinstance(value, Prior) else value]
+
+
+def _check_observed(values: Array) -> None:
+    if not values.ndim:
+        raise InputError("a field's observations are an array; for one number, use hm.Target")
+    if values.size > MAX_CELLS:
+        raise InputError(f"a field of {values.size:,} cells is past the limit of {MAX_CELLS:,}")
+    if np.isinf(values).any():
+        raise InputError("observed has an infinite value; use NaN for a gap")
+    if np.isnan(values).all():
+        raise InputError("observed has no value. A field that is not observed belongs in forecasts, by its name")
+
+
+def _coordinates(what: str, given: Any, shape: tuple[int, ...] | None) -> Coordinates | None:
+    return given if given is None or isinstance(given, Coordinates) else Coordinates.of(what, given, shape)
+
+
+def _like(given: Any, observed: Any) -> Any:
+    """Put a DataArray of errors in the layout of the observations, if they are one too."""
+    if hasattr(given, "dims") and hasattr(observed, "dims"):
+        return given.reindex_like(observed).broadcast_like(observed).transpose(*observed.dims)
+    return given

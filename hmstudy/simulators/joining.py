@@ -1,0 +1,118 @@
+"""The joining of a design to outputs that were kept apart from it."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hmstudy.errors import InputError
+from hmstudy.files.arrays import holds_arrays, read_arrays, read_numbers, squeezed
+from hmstudy.problem import Array, find_column
+from hmstudy.problem.cells import as_column
+from hmstudy.simulators.run_files import read_run
+from hmstudy.simulators.run_tables import Wanted, run_table
+
+FILE_NUMBER = "file number"
+
+
+def with_outputs(design: pd.DataFrame, outputs: Any, wanted: Wanted) -> pd.DataFrame:
+    """Return the design with the outputs beside it, joined by a label that both have, or else by position."""
+    wanted = replace(wanted, required=[], optional=wanted.names)
+    for table in _tables(outputs, len(design), wanted):
+        if not any(name in table for name in wanted.names if name not in wanted.inputs):
+            names = ", ".join(name for name in wanted.names if name not in wanted.inputs)
+            raise InputError(f"the outputs have no {names[:200]}; they have {', '.join(map(str, table.columns[:30]))}")
+        table = table.reset_index(drop=True).reindex(_rows_for(design, table, wanted)).set_axis(design.index)
+        for name in (name for name in wanted.inputs if name in table and name in design):
+            if not np.allclose(table[name].fillna(design[name]), design[name], 1e-3, 1e-3 * np.ptp(design[name])):
+                raise InputError(f"the design and the outputs both have the input {name!r}, and its values differ")
+        if twice := [name for name in wanted.names if name in table and name in design and name not in wanted.inputs]:
+            raise InputError(f"{twice[0]!r} is given twice; keep one")
+        design = design.join(table[[label for label in table if find_column(design, str(label)) is None]])
+    return design
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | PathLike)
+
+
+def _are_paths(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(map(_is_path, value))
+
+
+def _tables(outputs: Any, runs: int, wanted: Wanted) -> list[pd.DataFrame]:
+    if _are_paths(outputs):
+        return [_of_each_run(outputs, wanted)] if len(outputs) == runs > 1 else [run_table(p, wanted) for p in outputs]
+    if not isinstance(outputs, Mapping) or hasattr(outputs, "dims"):
+        return [run_table(outputs, wanted)]
+    tables, rest = [], dict(outputs)
+    for label, value in outputs.items():
+        name = str(find_column(wanted.names, str(label)) or label)
+        layouts = {name: wanted.layouts[name]} if name in wanted.layouts else {}
+        alone = replace(wanted, optional=[name, *wanted.inputs], layouts=layouts)
+        if _are_paths(value):
+            tables.append(_of_each_run(rest.pop(label), alone))
+        elif _is_path(value) or hasattr(value, "dims"):
+            tables.append(run_table(_one_output(name, rest.pop(label)), alone))
+    return tables + ([run_table(rest, wanted)] if rest else [])
+
+
+def _one_output(name: str, value: Any) -> Any:
+    """Return what holds one output of all runs, in a form that says its name."""
+    if hasattr(value, "dims"):
+        return value if hasattr(value, "data_vars") else value.rename(name)
+    if holds_arrays(value):
+        held = read_arrays(value)
+        return {name: squeezed(held)} if isinstance(held, np.ndarray) else held
+    try:
+        return {name: squeezed(read_numbers(value))}
+    except InputError:
+        return value
+
+
+def _of_each_run(paths: Any, wanted: Wanted) -> pd.DataFrame:
+    """Read a file for each run. Numbers in the files' names say which run each is of."""
+    names, rows = [name for name in wanted.names if name not in wanted.inputs], []
+    for path in paths:
+        try:
+            rows.append(read_run(Path(path), names, wanted.layouts))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    labels = dict.fromkeys(label for row in rows for label in row)
+    table = pd.DataFrame({label: as_column(row.get(label) for row in rows) for label in labels}).infer_objects()
+    start = len(os.path.commonprefix([str(path) for path in paths]).rstrip("0123456789"))  # noqa: RUF071
+    numbers = [re.match(r"\d+", str(path)[start:]) for path in paths]
+    return table.assign(**{FILE_NUMBER: [int(each[0]) for each in numbers if each]}) if all(numbers) else table
+
+
+def _rows_for(design: pd.DataFrame, table: pd.DataFrame, wanted: Wanted) -> Array:
+    """Return the row of the outputs for each row of the design, or -1 where there is none."""
+    shared = [(ours, find_column(table, str(ours))) for ours in design if ours and ours not in wanted.names]
+    pairs = [(find_column(design, "run"), FILE_NUMBER if FILE_NUMBER in table else find_column(table, "run")), *shared]
+    for ours, theirs in pairs:
+        if ours is not None and theirs is not None and (own := labels_of(design[ours])).is_unique:
+            if not (given := labels_of(table[theirs])).is_unique:
+                raise InputError(f"the outputs have {theirs} {given[given.duplicated()][0]} twice")
+            if len(unknown := given[~given.isin(own)]):
+                raise InputError(f"the outputs have {theirs} {unknown[0]}, and the design has no such {ours}")
+            return given.get_indexer(own)
+    if len(table) != len(design):
+        raise InputError(
+            f"the design has {len(design):,} runs and the outputs have {len(table):,}. Give both a column `run`"
+        )
+    for label in (FILE_NUMBER, find_column(table, "run")):
+        if label in table and not pd.to_numeric(table[label], errors="coerce").dropna().is_monotonic_increasing:
+            raise InputError(f"the outputs are not in the order of their {label}. Give the design a column `run`")
+    return np.arange(len(table))
+
+
+def labels_of(column: pd.Series) -> pd.Index:
+    """Return runs' numbers or names as text, in which 7, 007 and 7.0 are the same. It is empty where there is none."""
+    text = column.astype("str").fillna("").str.strip()
+    return pd.Index(text.str.replace(r"^0*(\d+)(\.0)?$", r"\1", regex=True))
