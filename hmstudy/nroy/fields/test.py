@@ -110,5 +110,5 @@ class FieldTest:
         return values, arrays
 
     @classmethod
-    def from_state(cls, model: FieldModel, meta: dict[str, Any], arrays: dict[str, Array]) -> "FieldTest":
+    def from_state(cls, model: FieldModel, meta: dict[str, Any], arrays: dict[str, Any]) -> "FieldTest":
         return cls(model=model, **meta | arrays)
