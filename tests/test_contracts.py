@@ -12,7 +12,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import hmstudy as hm
-from hmstudy.emulators.adaptive.average import emulator_from_state
+from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.protocol import as_emulator
 from hmstudy.seeds import Seed
 

@@ -65,7 +65,7 @@ class _Model:
     def log_likelihood(self, cube: Array) -> Array:
         cube, total = self.subject.space.snap(cube), np.zeros(len(cube))
         for name, target in self.subject.targets.items():
-            total += target.log_likelihood(self.emulators[name].prediction(cube))
+            total += self.emulators[name].log_likelihood(target, cube)
         if fields := self.subject.region.fields:
             total += fields.log_likelihood(cube)
         return np.nan_to_num(total, nan=-1e300, neginf=-1e300)

@@ -21,8 +21,9 @@ class Descent:
         cuts = subject.region.screen.cuts
         self.subject = subject
         self.judges = [judge for cut in cuts for output, judge in cut.judges.items() if output in outputs]
-        variances = [np.median(each.emulator.prediction(typical).moments()[1]) for each in self.judges]
-        spreads = [np.ptp(each.emulator.mean(typical)) for each in self.judges]
+        self.emulators = [judge.emulator.nearest_mode(judge.target) for judge in self.judges]
+        variances = [np.median(each.prediction(typical).moments()[1]) for each in self.emulators]
+        spreads = [np.ptp(each.mean(typical)) for each in self.emulators]
         sds = np.sqrt(
             [variance + judge.target.variance for variance, judge in zip(variances, self.judges, strict=True)]
         )
@@ -33,7 +34,7 @@ class Descent:
         self.movable = np.array([not limits.integer for limits in subject.space.free.values()])
 
     def _misses(self, cube: Array) -> Array:
-        means = (judge.emulator.mean(cube) for judge in self.judges)
+        means = (emulator.mean(cube) for emulator in self.emulators)
         gaps = [mean - judge.target.nearest(mean) for mean, judge in zip(means, self.judges, strict=True)]
         misses = np.reshape(gaps, (-1, len(cube))).T / self.sds
         return np.clip(np.hstack([misses, self.fields.misses(cube)]) if self.fields else misses, -1e50, 1e50)

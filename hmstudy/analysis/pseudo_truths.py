@@ -104,7 +104,8 @@ def _kept_under_draws(history: History, best: Mapping[str, Emulator], seed: Seed
     squares, misses = np.zeros((2, len(cube), DRAWS))
     if history.nroy.fields:
         squares -= 2 * history.nroy.fields.log_likelihood(cube)[:, None]
-    for name, emulator in best.items():
+    for name, whole in best.items():
+        emulator = whole.nearest_mode(targets[name])
         outputs = emulator.realisations(DRAWS, seed.child("draws", name))(cube)
         noise = emulator.latent(cube)[2][:, None] * emulator.scale.slope(outputs) ** 2
         scores = targets[name].implausibility(outputs, noise)
@@ -130,7 +131,7 @@ def _losses_of_runs(
     """
     rate, fewest = (fields.newest.losses, len(fields.newest.model.scores)) if fields else (0.0, np.inf)
     for name, emulator in emulators.items():
-        checked = emulator.left_out()
+        checked = emulator.nearest_mode(targets[name]).left_out()
         assert checked
         values, (scale, mean, variance, _) = checked
         count = max(int(NEAR_SHARE * len(values)), FEWEST_NEAR)

@@ -53,7 +53,7 @@ def uncertainty(
             continue
         for rows, emulator in ((trusted, emulators[name]), (~trusted, subject.broad[name])):
             if rows.any():
-                values[rows] = emulator.prediction(cube[rows]).at(rng.standard_normal(rows.sum()))
+                values[rows] = emulator.draws(cube[rows], rng)
     return pd.concat([points.drop(columns=list(draws), errors="ignore"), pd.DataFrame(draws)], axis=1)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
-from hmstudy.problem import Array, Output, Space, Target, numeric_columns
+from hmstudy.problem import Array, Output, Scale, Space, Target, numeric_columns
 from hmstudy.seeds import Seed
 
 FEWEST_POINTS = 4
@@ -43,6 +43,8 @@ class FitRequest:
     """The points and outputs of the runs that check an emulator which was not fitted to them."""
     known: Output = field(default_factory=Output)
     """What the user has declared of the output."""
+    scale: Scale | None = None
+    """The one scale to emulate on, if the replicates have settled that."""
     region: Array | None = None
     """Uniform points of the part of the cube that the emulator is for, or None if that is all of it."""
     table: pd.DataFrame | None = None

@@ -1,7 +1,7 @@
 """What the rest of hmstudy asks of an emulator, whether it is built in or a user's own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem import Array, Limits, Prediction, Scale, Space, numeric_columns
+from hmstudy.problem import Array, Limits, Prediction, Scale, Space, Target, numeric_columns
 from hmstudy.seeds import Seed
 from hmstudy.workers import blocks, one_thread
 
@@ -76,6 +76,27 @@ class Emulator(ABC):
     def mean(self, cube: Array) -> Array:
         """Return the central prediction in the user's units, which on a log scale is the median."""
         return self.prediction(cube).at(0)
+
+    def draws(self, cube: Array, rng: np.random.Generator) -> Array:
+        """Return what a run might give at each point, with the emulator's error and the simulator's noise."""
+        return self.prediction(cube).at(rng.standard_normal(len(cube)))
+
+    @property
+    def modes(self) -> Sequence["Emulator"]:
+        """An emulator for each of the ways that a run can go. Most outputs have one."""
+        return [self]
+
+    def chances(self, cube: Array, target: Target | None = None) -> Array:
+        """Return each mode's chance at each point, a row a mode. It is 0 for a mode that cannot give `target`."""
+        return np.ones((1, len(cube)))
+
+    def nearest_mode(self, target: Target) -> "Emulator":
+        """Return the one of the `modes` whose runs come nearest to a target."""
+        return self
+
+    def log_likelihood(self, target: Target, cube: Array) -> Array:
+        logs = [target.log_likelihood(mode.prediction(cube)) for mode in self.modes]
+        return logs[0] if len(logs) == 1 else np.logaddexp.reduce(logs + np.log(self.chances(cube, target) + 1e-300))
 
     def covariance(self, cube: Array) -> Array:
         """Return a matrix whose correlations are those of the emulator's errors at the points."""

@@ -39,8 +39,9 @@ def _shares_exact_emulators_keep(history: History, nroy: NROY, cube: Array, *cas
         outputs = emulator.scale.back(mean + deviations * np.sqrt(own + nugget - noise))
         return outputs, noise * emulator.scale.slope(outputs) ** 2
 
-    for name, emulator in nroy.emulators.items():
-        scores.append(nroy.targets[name].implausibility(*drawn(emulator, cube, name, rng.standard_normal(len(cube)))))
+    for name, target in nroy.targets.items():
+        emulator = nroy.emulators[name].nearest_mode(target)
+        scores.append(target.implausibility(*drawn(emulator, cube, name, rng.standard_normal(len(cube)))))
     if nroy.fields:
         test, name = nroy.fields.newest, next(iter(nroy.fields.targets))
         pairs = zip(test.model.features[: test.model.judged], test.model.deviations(len(cube), rng), strict=False)

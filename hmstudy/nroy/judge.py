@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import log_ndtr, ndtri_exp
 
 from hmstudy.emulators.gp.bounds import UNKNOWN, Bound, Ladder, tighter
 from hmstudy.emulators.protocol import Emulator
@@ -87,8 +88,15 @@ class Judge:
         return self._plain(cube)
 
     def _plain(self, cube: Array) -> Array:
-        mean, own, noise = self.emulator.latent(cube)
-        return self.of_latent(mean, own + noise)
+        scores = []
+        for mode in self.emulator.modes:
+            mean, own, noise = mode.latent(cube)
+            scores.append(self.target.implausibility_on(mode.scale, mean, own + noise))
+        if len(scores) == 1:
+            return scores[0]
+        # As far out in one normal as the chance of so large a miss in any of the modes.
+        logs = log_ndtr(-np.minimum(scores, 1e100)) + np.log(self.emulator.chances(cube, self.target) + 1e-300)
+        return -ndtri_exp(np.logaddexp.reduce(logs))
 
     def _settle(self, ladder: Ladder, bracket: Array, cutoff: float) -> tuple[Array, Array]:
         """Return masks of the points that a bracket shows to pass, and of those that it leaves undecided."""

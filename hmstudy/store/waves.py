@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.emulators.adaptive.average import emulator_from_state
+from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.protocol import State, UsersEmulator
 from hmstudy.errors import InputError

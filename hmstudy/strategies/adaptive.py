@@ -76,7 +76,7 @@ class Adaptive(BuiltInStrategy):
         return [Cut(judges, last.rule)]
 
     def judge(self, target: Target, emulator: Emulator, before: Emulator | None) -> Judge:
-        if before is None or before is emulator:
+        if before is None or before is emulator or len(before.modes) + len(emulator.modes) > 2:
             return Judge(target, emulator)
         return RetrialJudge(target, emulator, before)
 

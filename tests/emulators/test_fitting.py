@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import hmstudy as hm
-from hmstudy.emulators.adaptive.average import emulator_from_state
+from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.diagnostics import out_of_sample
 from hmstudy.emulators.gp import interning
 from hmstudy.emulators.paper.search import first_guess, score

@@ -31,6 +31,8 @@ class Average(Emulator):
     narrowing: float = 1.0
     """The factor on the mixture's variance at which its errors fill its error bars."""
     bounds_declared: tuple[float, float] = Limits().bounds
+    whole: bool = False
+    """Whether the output is a count, so that a draw of it is rounded."""
     noise_declared: float | None = None
     """The noise variance, if the user has stated it or identical repeats have shown it to be 0."""
     blind_spots: BlindSpots | None = None
@@ -67,7 +69,7 @@ class Average(Emulator):
             latent[1] += np.maximum(latent[2] - self.noise_declared, 0)
             latent[2] = self.noise_declared
         if self.far_runs:
-            latent[1] += self.far_runs.variance(cube, latent[0], self.scale, self._runs[0])
+            latent[1] += self.far_runs.variance(cube, latent[0], self.scale, self.runs[0])
         if self.edges:
             np.maximum(latent[1], self.edges.variance(self.lead, cube, latent[0]), out=latent[1])
         if self.blind_spots:
@@ -89,6 +91,10 @@ class Average(Emulator):
         mean[far] = super().mean(cube[far])
         return mean
 
+    def draws(self, cube: Array, rng: np.random.Generator) -> Array:
+        draws = super().draws(cube, rng)
+        return np.rint(draws) if self.whole else draws
+
     def left_out(self) -> tuple[Array, Prediction]:
         moments = self._mixture.moments([np.array(member.left_out()[1][1:3]) for member in self.members])
         return self.lead.training.values, Prediction(self.scale, *moments)
@@ -97,11 +103,11 @@ class Average(Emulator):
         if self.lead.training.replicates:
             return None
         noise = self.lead.posterior.nugget_variance if self.noise_declared is None else self.noise_declared
-        (cube, outputs), far = self._runs, self.far_runs
+        (cube, outputs), far = self.runs, self.far_runs
         return (np.vstack([cube, far.cube]), np.append(outputs, far.outputs), noise) if far else (cube, outputs, noise)
 
     @cached_property
-    def _runs(self) -> tuple[Array, Array]:
+    def runs(self) -> tuple[Array, Array]:
         """The points that the members were fitted to, a row each, and their outputs."""
         return self.lead.training.points[: self.space.dimension].T, self.scale.back(self.lead.training.values)
 
@@ -189,18 +195,18 @@ class Average(Emulator):
             arrays |= {f"{number}.{name}": value for name, value in inner.items()}
         return meta, arrays
 
+    @classmethod
+    def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "Average":
+        under = partial(arrays_under, arrays)
+        parts: dict[str, Any] = {name: meta[name] for name in _PLAIN if name in meta} | {"notes": tuple(meta["notes"])}
+        parts |= {name: tuple(arrays[name].tolist()) for name in _TUPLES}
+        parts |= {name: kind(**under(name)) for name, kind in _DOUBTS.items() if under(name)}
+        members = (GaussianProcess.from_state(each, under(str(number))) for number, each in enumerate(meta["members"]))
+        return cls(members=tuple(members), **parts)
 
-_PLAIN, _TUPLES = ("narrowing", "noise_declared", "last_shortfall", "notes"), ("weights", "bounds_declared", "possible")
+
+_PLAIN, _TUPLES = (
+    ("narrowing", "whole", "noise_declared", "last_shortfall", "notes"),
+    ("weights", "bounds_declared", "possible"),
+)
 _DOUBTS = {"blind_spots": BlindSpots, "far_runs": FarRuns, "edges": Edges}
-
-
-def emulator_from_state(meta: dict[str, Any], arrays: dict[str, Array]) -> Emulator:
-    """Make a built-in emulator of any kind from what its `state` gave."""
-    if "members" not in meta:
-        return GaussianProcess.from_state(meta, arrays)
-    under = partial(arrays_under, arrays)
-    parts: dict[str, Any] = {name: meta[name] for name in _PLAIN} | {"notes": tuple(meta["notes"])}
-    parts |= {name: tuple(arrays[name].tolist()) for name in _TUPLES}
-    parts |= {name: kind(**under(name)) for name, kind in _DOUBTS.items() if under(name)}
-    members = (GaussianProcess.from_state(each, under(str(number))) for number, each in enumerate(meta["members"]))
-    return Average(members=tuple(members), **parts)

@@ -50,10 +50,11 @@ def candidates(request: FitRequest, runs: Training, trusted: bool, varied: bool 
     rng, target, family = request.seed.rng(), request.target, request.known.kernel
     exploring = int(np.clip(EXPLORING_RUNS_PER_INPUT * len(runs.points), EXPLORING_RUNS, MOST_TUNED_RUNS))
     few, many = _some(runs, exploring, rng), _some(runs, MOST_TUNED_RUNS, rng)
-    carried = [_retuned(many, form) for form in (request.previous.forms if request.previous else ())]
+    forms = request.previous.forms if request.previous else ()
+    carried = [_retuned(many, form) for form in forms if request.scale in (None, form.scale)]
     models = [old for old in carried if old.suffices(target) or (trusted and _only_noise_is_left(old))][:1]
     if not models:
-        scales = list(scales_to_try(runs, target, request.known))
+        scales = [request.scale] if request.scale else list(scales_to_try(runs, target, request.known))
         radial = [old for old in carried if isinstance(old.posterior.kernel, Kernel)]
         best = explore(
             few, scales, target, radial if few is many else [retune(few, old.form) for old in radial], family

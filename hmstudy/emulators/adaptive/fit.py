@@ -9,18 +9,23 @@ from scipy.special import digamma, polygamma
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.adaptive.blind_spots import BlindSpots
 from hmstudy.emulators.adaptive.candidates import candidates
+from hmstudy.emulators.adaptive.chances import Chances
 from hmstudy.emulators.adaptive.edges import Edges
 from hmstudy.emulators.adaptive.far_runs import FarRuns
 from hmstudy.emulators.adaptive.model import Model
+from hmstudy.emulators.adaptive.noise_shape import are_counts, evening_scale, parting, replicate_groups, with_bounds
+from hmstudy.emulators.adaptive.two_modes import TwoModes
 from hmstudy.emulators.adaptive.weighing import narrowing, weighed
-from hmstudy.emulators.fitting import FitRequest, require_few_points
+from hmstudy.emulators.fitting import FEWEST_POINTS, FitRequest, require_few_points
 from hmstudy.emulators.gp.process import GaussianProcess
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import shortfall, tail_shortfall
-from hmstudy.problem import Output
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.problem import Array, Output, Scale
 
 # A model of the noise needs replicates at so many points, and more than a few odd ones in all.
 FEWEST_REPLICATED_POINTS, FEWEST_REPLICATES = 6, 20
+ROUNDING_VARIANCE = 1 / 12
 HONEST_SHORTFALL = 1.6
 
 
@@ -45,11 +50,12 @@ def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
     if few or request.known.noise_sd is not None:
         return None
     halves = (repeated.counts - 1) / 2
-    relative = repeated.scatter / (2 * halves) / (runs.scatter.sum() / runs.replicates)
+    scatter = repeated.scatter / (request.scale or Scale()).slope(repeated.values) ** 2
+    relative = scatter / (2 * halves) / (scatter.sum() / runs.replicates)
     logs = np.log(np.maximum(relative, 1e-6)) - digamma(halves) + np.log(halves)
     ones = np.ones(len(logs))
     training = Training(repeated.points, logs, ones, 0 * ones, polygamma(1, halves) + 0.05)
-    plain = replace(request, previous=None, target=None, known=Output(scale="linear"))
+    plain = replace(request, previous=None, target=None, scale=None, known=Output(scale="linear"))
     (model,) = candidates(plain, training, trusted=False, varied=False)
     return GaussianProcess.of(
         model.posterior, space=request.space, output="noise", kind="adaptive", ridges=model.ridges
@@ -99,8 +105,53 @@ def _blind_spots(request: FitRequest, runs: Training) -> dict[str, Any]:
     return {"blind_spots": spots, "possible": (target.low, target.high) if target else (usual, usual), "notes": notes}
 
 
-def fit_adaptive(request: FitRequest) -> Average:
+def fit_adaptive(request: FitRequest) -> Emulator:
+    """Fit the default emulator. Replicates may show bounds, a skew or two modes, and it then has those."""
+    groups = replicate_groups(request.cube, request.outputs, 2)[1]
+    if len(groups) < FEWEST_REPLICATED_POINTS:
+        return fit_average(_after(request, -1))
+    request = replace(request, known=with_bounds(request.known, request.outputs, groups))
+    if (line := parting(request.cube, request.outputs)) is None:
+        return _fit_noisy(_after(request, -1))
+
+    def is_upper(cube: Array, outputs: Array) -> Array:
+        return outputs > line[0] + cube @ line[1:]
+
+    upper = is_upper(request.cube, request.outputs)
+    if min(len(np.unique(request.cube[upper == side], axis=0)) for side in (False, True)) < FEWEST_POINTS:
+        return _fit_noisy(_after(request, -1))
+    modes = []
+    for side in (False, True):
+        rows, checks = upper == side, request.validation
+        if checks:
+            on_side = is_upper(*checks) == side
+            checks = (checks[0][on_side], checks[1][on_side]) if on_side.any() else None
+        # Where a mode has no runs it is rare, which its chance says. That is no blind spot.
+        part = replace(request, cube=request.cube[rows], outputs=request.outputs[rows], validation=checks)
+        modes.append(_fit_noisy(replace(_after(part, side), region=part.cube)))
+    return TwoModes(lower=modes[0], upper=modes[1], upper_chance=Chances.of(request.cube, upper))
+
+
+def _after(request: FitRequest, side: int) -> FitRequest:
+    """Return the request with the last wave's emulator of the same mode, or of all runs if `side` is -1, or none."""
+    modes = request.previous.modes if request.previous else []
+    return replace(request, previous=modes[side] if len(modes) == 1 + (side >= 0) else None)
+
+
+def _fit_noisy(request: FitRequest) -> Average:
+    scale = evening_scale(request.known, request.outputs, replicate_groups(request.cube, request.outputs, 3)[1])
+    return replace(fit_average(replace(request, scale=scale)), whole=are_counts(request.outputs))
+
+
+def fit_average(request: FitRequest) -> Average:
+    """Fit an average of Gaussian processes, whose noise is normal on one scale."""
     every_run = Training.of(request.cube, request.outputs)
+    if scale := request.scale:  # The replicates are averaged on that scale, and `Form.fitted_to` goes back to it.
+        on_scale = Training.of(request.cube, scale.forward(request.outputs))
+        values = scale.back(on_scale.values)
+        every_run = replace(on_scale, values=values, scatter=on_scale.scatter * scale.slope(values) ** 2)
+    if every_run.replicated and are_counts(request.outputs):  # Equal counts show only that the noise is under a step.
+        every_run = replace(every_run, scatter=every_run.scatter + (every_run.counts - 1) * ROUNDING_VARIANCE)
     far_runs, runs = FarRuns.among(every_run.without_twins(request.seed.child("twins").rng()), request.target)
     require_few_points(len(runs))
     runs = replace(runs, declared_noise=(request.known.noise_sd or 0.0) ** 2)

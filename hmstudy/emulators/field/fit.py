@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hmstudy.emulators.adaptive.average import Average
-from hmstudy.emulators.adaptive.fit import fit_adaptive
+from hmstudy.emulators.adaptive.fit import fit_average
 from hmstudy.emulators.field.errors import Errors
 from hmstudy.emulators.field.features import informative_directions
 from hmstudy.emulators.field.model import FieldModel, Patterns
@@ -20,6 +20,7 @@ from hmstudy.workers import Workers, blocks, one_thread
 FINE_ENOUGH = 0.003
 # The correlation of the features' errors is drawn towards none, as if by so many runs.
 SHRINKING_RUNS = 5
+NEAR_ZERO = 0.01
 CELLS_AT_ONCE = 20_000
 
 
@@ -64,7 +65,7 @@ def fit_fields(runs: FieldRuns, workers: Workers) -> FieldModel:
         )
         for number, column in enumerate(scores.T)
     ]
-    features = tuple(workers.map(one_thread(fit_adaptive), requests))
+    features = tuple(workers.map(one_thread(fit_average), requests))
     left_out = np.transpose([_left_out(feature, local) for feature in features], (1, 2, 0))
     return FieldModel(
         space=runs.space,
@@ -130,7 +131,8 @@ def _patterns(runs: FieldRuns, name: str, scores: Array, weights: Array) -> Patt
     free = np.maximum(1 - np.einsum("ij,ji->i", design, solver), 0.1)[:, None]
     for block in blocks(len(leftover), CELLS_AT_ONCE):
         leftover[block] = np.mean(((cells[:, block] - design @ coefficients[:, block]) / free) ** 2, axis=0)
-    return Patterns(coefficients[0].reshape(runs.values[name].shape[1:]), coefficients[1:], leftover, weights)
+    least = np.array(0.0 if 0 <= np.nanmin(cells) <= NEAR_ZERO * np.nanmax(cells) else -np.inf)
+    return Patterns(coefficients[0].reshape(runs.values[name].shape[1:]), coefficients[1:], leftover, least, weights)
 
 
 def _left_out(feature: Average, cube: Array) -> Array:

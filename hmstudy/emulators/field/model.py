@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmstudy.emulators.adaptive.average import emulator_from_state
+from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.gp.process import arrays_under
 from hmstudy.emulators.protocol import State
 from hmstudy.problem import Array, Space
@@ -23,6 +23,8 @@ class Patterns:
     """The change in the flattened field for a unit of each feature, a row each."""
     leftover: Array
     """The variance in each cell that the features leave out."""
+    least: Array
+    """0 if the runs come down to it and never pass it, as counts and concentrations do, and otherwise -infinity."""
     weights: Array
     """What each observed cell adds to each of the features that are judged, a column each."""
 
@@ -32,8 +34,7 @@ class FieldModel:
     """Arrays of features have a row for each point and a column for each feature. Those that are judged come first."""
 
     space: Space
-    features: tuple[Any, ...]
-    """The default emulator of each."""
+    features: tuple[Average, ...]
     patterns: dict[str, Patterns]
     offsets: Array
     """What is taken from each weighted sum of the observed cells to make a judged feature."""
@@ -80,7 +81,7 @@ class FieldModel:
         loadings, variance = patterns.loadings[:, cells], np.tile(patterns.leftover[cells], (len(cube), 1))
         for column in np.linalg.cholesky(self.correlation).T:
             variance += (sds * column @ loadings) ** 2
-        return patterns.centre.ravel()[cells] + means @ loadings, variance
+        return np.maximum(patterns.centre.ravel()[cells] + means @ loadings, patterns.least), variance
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
         """Return standard normal draws that correlate as the features' errors do, with a row for each feature."""
@@ -95,7 +96,9 @@ class FieldModel:
         """Return some cells of the flattened field for each row of features, with a draw of what those leave out."""
         patterns = self.patterns[name]
         values = patterns.centre.ravel()[cells] + features @ patterns.loadings[:, cells]
-        return values + np.sqrt(patterns.leftover[cells]) * rng.standard_normal(values.shape)
+        return np.maximum(
+            values + np.sqrt(patterns.leftover[cells]) * rng.standard_normal(values.shape), patterns.least
+        )
 
     def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
         """Return a function from points to joint draws of the features, indexed by point, draw and feature."""
@@ -114,7 +117,7 @@ class FieldModel:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         meta: dict[str, Any] = {"features": [], "patterns": list(self.patterns)}
         for number, feature in enumerate(self.features):
-            inner_meta, inner = feature.state() or ({}, {})
+            inner_meta, inner = feature.state()
             meta["features"].append(inner_meta)
             arrays |= {f"feature{number}.{name}": value for name, value in inner.items()}
         for number, patterns in enumerate(self.patterns.values()):
@@ -124,7 +127,7 @@ class FieldModel:
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "FieldModel":
         features = tuple(
-            emulator_from_state(each, arrays_under(arrays, f"feature{number}"))
+            Average.from_state(each, arrays_under(arrays, f"feature{number}"))
             for number, each in enumerate(meta["features"])
         )
         patterns = {name: Patterns(**arrays_under(arrays, f"field{at}")) for at, name in enumerate(meta["patterns"])}
