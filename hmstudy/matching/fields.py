@@ -1,6 +1,5 @@
 """What one wave makes of its fields: their models, the test of the observed ones, and the checks of both."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,7 +25,7 @@ from hmstudy.problem.cells import has_array, stacked_cells
 from hmstudy.workers import Workers, one_thread
 
 # An earlier test is always eased by this much, and by more if new runs show that its emulators were too sure.
-LOOSENING = float(os.environ.get("LOOSE", 1.25))
+LOOSENING = 1.25
 FEWEST_NEAR, NEAR_RUNS_PER_INPUT = 30, 10
 
 
@@ -94,14 +93,14 @@ def _usable(history: History, runs: pd.DataFrame, names: list[str]) -> tuple[dic
 
 def _near(history: History, runs: pd.DataFrame, rows: Array) -> Array:
     """Return those of some rows that the earlier waves' fields leave, topped up with the next best."""
-    if (judge := history.field_judge) is None or os.environ.get("ALL"):
+    if (judge := history.field_judge) is None:
         return rows
     space = history.problem.space
     cube = space.to_cube(runs.iloc[rows])
     scores = np.sqrt(np.maximum(judge.score(cube) ** 2 - (judge.newest.outside * judge.newest.cutoff) ** 2, 0))
     distinct = np.sort(scores[np.unique(cube, axis=0, return_index=True)[1]])
     enough = distinct[: max(FEWEST_NEAR, NEAR_RUNS_PER_INPUT * space.dimension)][-1]
-    return rows[scores <= max(float(os.environ.get("NEAR", LOOSENING)) * judge.newest.cutoff, enough)]
+    return rows[scores <= max(LOOSENING * judge.newest.cutoff, enough)]
 
 
 def _training(history: History, runs: pd.DataFrame, names: list[str]) -> tuple[FieldRuns, dict[str, list[Errors]]]:

@@ -13,6 +13,9 @@ SKEW_EVIDENCE, WIDTHS = 2.5, 12
 CROSSINGS, LEAST_PILE, LARGE_PILE = 6.0, 3, 0.05
 # Replicates are parted if one gap is this many times the range of the rest, which normal noise seldom gives.
 GAP, FEWEST_TO_PART, FEWEST_PARTED, BY_CHANCE, DRAWS = 2.0, 4, 3, 1e-4, 2000
+HANDFUL, MOST_HANDFULS = 10, 5
+# A few steps of a small count are no gap.
+FEWEST_STEPS = 5
 # The value between the modes slopes only if it then lies in this many times as many gaps.
 SLOPE_GAIN = 1.3
 
@@ -79,17 +82,27 @@ def _widest_gaps(groups: list[Array]) -> tuple[Array, Array]:
     return ends, gaps > GAP * (np.array([np.ptp(group) for group in groups]) - gaps)
 
 
+def _in_handfuls(points: Array, groups: list[Array]) -> tuple[Array, list[Array]]:
+    """Deal large groups into several of about ten. Among many replicates, a few strays would fill any gap."""
+    rng = np.random.default_rng(0)
+    dealt = [np.array_split(rng.permutation(each), max(len(each) // HANDFUL, 1))[:MOST_HANDFULS] for each in groups]
+    return points.repeat([*map(len, dealt)], axis=0), [np.sort(part) for parts in dealt for part in parts]
+
+
 def parting(cube: Array, outputs: Array) -> Array | None:
     """Return the intercept and slopes of an output's value between its two modes, or None if it has only one."""
-    points, groups = replicate_groups(cube, outputs, FEWEST_TO_PART)
+    points, groups = _in_handfuls(*replicate_groups(cube, outputs, FEWEST_TO_PART))
     if not groups:
         return None
+    step = np.diff(np.unique(outputs)).min()
     ends, parted = _widest_gaps(groups)
-    # One step of a small count is no gap.
-    parted &= np.diff(ends)[:, 0] > 3 * np.diff(np.unique(outputs)).min()
+    if are_counts(outputs):  # A mode near 0 stands out on the log scale, however broad the other is.
+        logs, apart = _widest_gaps([np.log1p(group) for group in groups])
+        ends, parted = np.where(parted[:, None], ends, np.expm1(logs)), parted | apart
+    parted &= np.diff(ends)[:, 0] > FEWEST_STEPS * step
     sizes, counts = np.unique([len(group) for group in groups], return_counts=True)
     # Against a long tail, which parts its largest value from the rest far more often than normal noise does.
-    draws = (np.sort(np.random.default_rng(0).exponential(size=(DRAWS, min(size, 50)))) for size in sizes)
+    draws = (np.sort(np.random.default_rng(0).exponential(size=(DRAWS, size))) for size in sizes)
     usual = np.average([_widest_gaps(list(each))[1].mean() + 1 / DRAWS for each in draws], weights=counts)
     if parted.sum() < FEWEST_PARTED or bdtrc(parted.sum() - 1, len(groups), usual) > BY_CHANCE:
         return None
