@@ -92,7 +92,7 @@ def undo(study: StudyFile, out: Out = None) -> None:
     """Take back the last wave. Its runs are kept in the results folder, as CSV or, with fields, as Parquet."""
     from itertools import count
 
-    from hmstudy.files.arrow import from_frame
+    from hmstudy.files.frames import from_frame
     from hmstudy.files.writing import write_csv
     from hmstudy.problem.cells import has_array
     from hmstudy.store.layout import REPORT

@@ -12,7 +12,7 @@ import pandas as pd
 
 from hmstudy.cluster.compute import Compute
 from hmstudy.errors import InputError
-from hmstudy.files.arrow import from_frame
+from hmstudy.files.frames import from_frame
 from hmstudy.files.reading import stream_table
 from hmstudy.files.writing import write_csv
 from hmstudy.matching.history import History

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc, chdtri
+from scipy.special import bdtrc, chdtri, ndtr
 
 from hmstudy.emulators.checking import Fitted
 from hmstudy.emulators.field.checking import check_field
@@ -18,7 +18,7 @@ from hmstudy.emulators.fitting import FEWEST_POINTS, LARGEST_VALUE
 from hmstudy.matching.findings import CHANCE, FEWEST_UNSEEN, USUAL_MISSES
 from hmstudy.matching.history import History
 from hmstudy.nroy.fields.limits import with_limit
-from hmstudy.nroy.fields.strays import Stray, residuals, where_it_strays
+from hmstudy.nroy.fields.strays import Stray, residuals, strays_of, where_it_strays
 from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.problem import Array, Field, Output, Problem
 from hmstudy.problem.cells import has_array, stacked_cells
@@ -26,7 +26,7 @@ from hmstudy.workers import Workers, one_thread
 
 # An earlier test is always eased by this much, and by more if new runs show that its emulators were too sure.
 LOOSENING = 1.25
-FEWEST_NEAR, NEAR_RUNS_PER_INPUT = 30, 10
+FEWEST_NEAR, NEAR_RUNS_PER_INPUT = 20, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ def _test(
     workers: Workers,
 ) -> FieldTest:
     targets, seed = history.problem.fields, history.seed.child("field test", history.next_wave)
-    strays = {name: Stray.of(draws[0], training.sampled(name)) for name, draws in errors.items()}
+    strays = strays_of(training.errors, training.sampled)
     noises = sum(
         strays[name].widening * _noises(draws, model.patterns[name].weights, seed.child(name).rng())
         for name, draws in errors.items()
@@ -160,6 +160,8 @@ def _test(
         confirmed=confirmed,
     )
     ((test, best),) = workers.map(partial(with_limit, earlier, targets, seed), [test])
+    if model.has_blind_spots:  # Where no run has been, anything may be made.
+        return replace(test, outside=0.0, limit=max(test.limit, chdtri(model.judged, 2 * ndtr(-cutoff))))
     outside = max(test.outside, *(stray.outside for stray in strays.values()))
     return replace(test, outside=outside, complaint=_complaint(history, model, strays, best, bool(outside)))
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from hmstudy.errors import InputError
 from hmstudy.files.arrays import holds_arrays, read_arrays
-from hmstudy.files.arrow import to_frame
+from hmstudy.files.frames import to_frame
 from hmstudy.files.header import locate, tidy
 from hmstudy.files.reading import on_disk, read_table, stream_table
 from hmstudy.files.summaries import refuse_summaries

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.files.arrow import array_cells, from_frame, stacked, to_frame
+from hmstudy.files.arrow import stacked
+from hmstudy.files.frames import array_cells, from_frame, to_frame
 from hmstudy.problem import GIVEN, RESERVED_NAMES, Array, Problem
 from hmstudy.problem.cells import has_array
 

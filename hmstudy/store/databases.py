@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hmstudy.errors import DamagedError
-from hmstudy.files.arrow import common_schema, to_frame
+from hmstudy.files.arrow import common_schema
+from hmstudy.files.frames import to_frame
 from hmstudy.problem import Problem
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.fingerprint import Fingerprint

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pandas as pd
 
 from hmstudy.errors import DamagedError
-from hmstudy.files.arrow import to_frame
+from hmstudy.files.frames import to_frame
 from hmstudy.matching.history import MAKING_STEPS
 from hmstudy.simulators.runs import runs_as_arrow, were_simulated
 from hmstudy.store import format1

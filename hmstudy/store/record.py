@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.files.arrow import stacked, to_frame
+from hmstudy.files.arrow import stacked
+from hmstudy.files.frames import to_frame
 from hmstudy.matching.history import Ensemble
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.runs import RETRY, await_retry, gathered, unmarked

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hmstudy.errors import DamagedError, InputError
-from hmstudy.files.arrow import to_frame
+from hmstudy.files.frames import to_frame
 from hmstudy.matching.history import History
 from hmstudy.problem import Problem
 from hmstudy.simulators.runs import gathered, runs_as_arrow, unmarked

@@ -10,7 +10,7 @@ from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.protocol import State, UsersEmulator
 from hmstudy.errors import InputError
-from hmstudy.files.arrow import from_frame, to_frame
+from hmstudy.files.frames import from_frame, to_frame
 from hmstudy.matching.history import History, Wave
 from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.nroy.rule import Rule

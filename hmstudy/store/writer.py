@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from hmstudy.errors import DamagedError, HmstudyError, InputError, warn
-from hmstudy.files.arrow import from_frame
+from hmstudy.files.frames import from_frame
 from hmstudy.problem import Problem
 from hmstudy.problem.cells import same_cells
 from hmstudy.simulators.running import all_runs_of, mark_for_retry

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy.stats import loguniform
 
 import hmstudy as hm
 
@@ -74,3 +75,24 @@ injection_36 = { value = 917, sd = 25 }
 [database]
 runs = 80
 """
+
+
+@cache
+def field_match():
+    """A series with a gap and a learned discrepancy, a map with a mask, and a series that is only forecast."""
+    days, east, north = np.linspace(0, 30, 60), np.linspace(0, 3, 24), np.linspace(50, 52, 16)
+
+    def simulate(points):
+        a, b = points[["a", "b"]].to_numpy().T[..., None]
+        plume = a[..., None] * np.exp(-((east - 1 - b[..., None]) ** 2) - (north[:, None] - 51) ** 2)
+        return {CO2: 4 * a * np.sin(days / (4 + b)), LESS: plume, "later": a * np.exp(-b * days[:10] / 5)}
+
+    true, rng = simulate(pd.DataFrame({"a": [0.6], "b": [0.4]})), np.random.default_rng(0)
+    curve = np.where(days < 24, true[CO2][0] + days / 50 + 0.2 * rng.standard_normal(60), np.nan)
+    image = np.ma.masked_where(east + north[:, None] > 54, true[LESS][0] + 0.15 * rng.standard_normal((16, 24)))
+    targets = {
+        CO2: hm.Field(curve, at={SCRIPT: days}, sd=0.2, discrepancy_sd=loguniform(0.05, 2), discrepancy_length=20),
+        LESS: hm.Field(image, at={"north": north, TEX: east}, sd=0.15),
+    }
+    problem = hm.Problem({"a": hm.Input(0, 1), "b": hm.Input(0, 1)}, targets, simulate, forecasts=["later"])
+    return hm.history_match(problem, 2, 24, 1, survivors=300)

@@ -183,12 +183,24 @@ def test_analyses_that_would_hold_up_the_report_name_their_function(tmp_path, mo
     assert "Runs against targets" in page
 
 
+def test_a_report_of_fields_leads_with_reality_and_shows_series_and_maps(browser, tmp_path):
+    with opened(browser, cases.field_match().report(tmp_path / "fields.html")) as page:
+        assert page.locator("h2").all_inner_texts()[:2] == ["Findings", "Forecasts of reality"]
+        assert "its sd is learned" in page.inner_text("main")
+        plot = figure(page, "Series and maps")
+        assert {"observed", "NROY space", "runs of wave 1"} <= set(plot.locator(".legendtext").all_text_contents())
+        plot.locator("select").select_option(label=LESS)
+        plot.locator(".heatmaplayer image").nth(2).wait_for()
+        assert [row[0] for row in rows(page, "Diagnostics")][:3] == [CO2, LESS, "later"]
+
+
 def test_every_figure_is_a_function_with_labelled_axes(paper, sweep, reservoir):
     match, ends = cases.awkward_match(), cases.awkward_match().runs
     arguments = {"comparison": [paper], "composition": [paper], "cost": [paper], "redraws": [paper], "sizes": [paper]}
     arguments |= {"sweep": [sweep], "replicates": [paper], "true_space": [reservoir.history()], "observed_series": []}
     arguments |= {name: [match, CO2] for name in ("sobol", "sobol_pairs", "main_effects", "validation")}
     arguments |= {"line": [match, ends.iloc[0], ends.iloc[1], CO2]}
+    arguments |= {"field": [cases.field_match(), LESS], "reality": [cases.field_match(), CO2]}
     for name in (name.removeprefix("plot_") for name in dir(hm) if name.startswith("plot_")):
         made = getattr(hm, f"plot_{name}")(*arguments.get(name, [match]))
         assert isinstance(made, Figure)

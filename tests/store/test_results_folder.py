@@ -8,7 +8,7 @@ import pytest
 from toy_study import assert_same
 
 import hmstudy as hm
-from hmstudy.files.arrow import from_frame
+from hmstudy.files.frames import from_frame
 from hmstudy.store import lock, tables
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import TABLES

@@ -54,6 +54,10 @@ class FieldModel:
     def judged(self) -> int:
         return len(self.offsets)
 
+    @property
+    def has_blind_spots(self) -> bool:
+        return any(feature.unseen_share for feature in self.features)
+
     def relevance(self) -> Array:
         """Return how fast what is left to learn varies along each input, from 0 to 1."""
         rates = np.max([feature.relevance() for feature in self.features], axis=0) / self.radius

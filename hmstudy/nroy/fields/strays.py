@@ -1,12 +1,13 @@
 """The check of whether observations have a shape that no run has. The features cannot see that."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtri
 
 from hmstudy.emulators.field.errors import Errors
-from hmstudy.emulators.field.features import MOST_PATTERNS
+from hmstudy.emulators.field.features import MOST_PATTERNS, principal_patterns
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.problem import Array, Field
 
@@ -28,12 +29,10 @@ class Stray:
     """How many times too far it is for any such factor to be believed, or 0 if it is not."""
 
     @classmethod
-    def of(cls, errors: Errors, sampled: Array) -> "Stray":
-        """Compare the observations with runs, which are given at the observed cells, a row each."""
-        rows = errors.whiten(np.vstack([sampled, errors.field.values]).T).T
-        rows -= rows[:-1].mean(axis=0)
-        products, runs, cells = rows @ rows.T, np.arange(len(sampled)), rows.shape[1]
-        most = min(2 * MOST_PATTERNS, len(runs) // 2, cells // 2)
+    def of(cls, rows: Array, most: int) -> "Stray":
+        """Compare the last of some whitened and centred rows with up to `most` patterns of the others."""
+        products, runs, cells = rows @ rows.T, np.arange(len(rows) - 1), rows.shape[1]
+        most = min(2 * MOST_PATTERNS, len(runs) // 2, most)
         own, patterns = _unexplained(rows, products, runs, np.array([len(runs)]), most)
         folds = [_unexplained(rows, products, runs[runs % FOLDS != k], runs[k::FOLDS], most)[0] for k in range(FOLDS)]
         total, peak = np.maximum(own[0] ** 0.5 - ALLOWANCE * np.vstack(folds).max(axis=0) ** 0.5, 0) ** 2
@@ -42,6 +41,24 @@ class Stray:
         if peak > chdtri(1, BY_CHANCE / cells):
             widening = max(widening, (cells + peak) / cells)
         return cls(float(widening), float(outside * (outside > 1)))
+
+
+def strays_of(errors: Mapping[str, Errors], sampled: Callable[[str], Array]) -> dict[str, Stray]:
+    """Compare each field's observations with its runs, which `sampled` gives at the observed cells, a row each.
+
+    If each field can be made alone but not all by the same run, every one of them strays.
+    """
+    strays, scores = {}, []
+    for name, each in errors.items():
+        rows = each.whiten(np.vstack([sampled(name), each.field.values]).T).T
+        rows -= rows[:-1].mean(axis=0)
+        strays[name] = Stray.of(rows, rows.shape[1] // 2)
+        if len(errors) > 1:
+            scores.append(rows @ principal_patterns(rows[:-1], MOST_PATTERNS)[1].T / strays[name].widening ** 0.5)
+    if not scores or any(stray.outside for stray in strays.values()):
+        return strays
+    joint = Stray.of(np.hstack(scores), sum(each.shape[1] for each in scores) - 1)
+    return {name: Stray(stray.widening * joint.widening, joint.outside) for name, stray in strays.items()}
 
 
 def _unexplained(rows: Array, products: Array, known: Array, others: Array, most: int) -> tuple[Array, int]:
