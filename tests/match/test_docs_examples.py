@@ -27,7 +27,7 @@ def in_scratch(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "page", ["../README.md", "analysis.md", "library.md", "simulators.md", "tables.md", "study-file.md"]
+    "page", ["../README.md", "analysis.md", "fields.md", "library.md", "simulators.md", "tables.md", "study-file.md"]
 )
 def test_reference_pages(page, tmp_path):
     names = {}
@@ -37,6 +37,17 @@ def test_reference_pages(page, tmp_path):
             exec(text, names)
         elif language == "toml" and (problem := parse_study(text, tmp_path).problems.get("study")):
             assert hm.history_match(problem, 1, 10, seed=1).nroy.volume().value < 0.5
+
+
+@pytest.mark.filterwarnings("error")
+def test_series_tutorial(tmp_path):
+    names = {}
+    for language, text in blocks("series-tutorial.md"):
+        exec(text, names) if language == "python" else (tmp_path / "river.toml").write_text(text)
+    subprocess.run(["hmstudy", "add", "river.toml", "design.csv", "flows.npy"], check=True, timeout=300)
+    assert hm.load("reports/river").waves["nroy"][0] == names["match"].waves["nroy"][0]
+    assert ((names["table"]["low"] < names["real"]) & (names["real"] < names["table"]["high"])).mean() > 0.8
+    assert "Forecasts of reality" in (tmp_path / "river.html").read_text()
 
 
 def test_tutorial(tmp_path):

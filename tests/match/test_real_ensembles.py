@@ -10,6 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import hmstudy as hm
+from benchmarks import field_ensembles
 from hmstudy.cli import app
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -132,3 +133,26 @@ def test_left_out_flyer_plates_survive():
         hm.NROY(observing(observed.iloc[at]), emulators).contains(design[at : at + 1])[0] for at in range(900, 1000)
     ]
     assert np.mean(survive) >= 0.97
+
+
+def test_jet_quenching_as_six_fields():
+    case = field_ensembles.Jetscape(DATA)
+    real, *left_out = (field_ensembles.matched(case, truth) for truth in (None, *range(14)))
+    assert 0 < real["size"] < 0.24
+    assert np.mean([each["size"] for each in left_out]) < 0.24
+    assert all(each["kept"] for each in left_out)
+
+
+@pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
+def test_hmers_stochastic_epidemic():
+    observed = {"I10": 35, "I25": 147, "I50": 55, "R10": 29, "R25": 276, "R50": 579}
+    inputs = {"aSI": hm.Input(0.1, 0.8), "aIR": hm.Input(0, 0.5), "aSR": hm.Input(0, 0.05)}
+    match = hm.HistoryMatch(hm.Problem(inputs, {name: hm.Target(z, z / 10) for name, z in observed.items()}), 1)
+    match.add(DATA / "hmer_stochastic" / "SIR_stochastic_training.csv")
+    assert 0 < match.nroy.volume().value < 0.5
+    unseen = pd.read_csv(DATA / "hmer_stochastic" / "SIR_stochastic_validation.csv")
+    draws = hm.uncertainty(match, unseen[list(inputs)])
+    assert (draws[list(observed)] >= 0).all(axis=None)
+    for name in observed:
+        means = (each.groupby("aSI")[name].mean() for each in (draws, unseen))
+        assert np.corrcoef(*means)[0, 1] > 0.8

@@ -88,7 +88,8 @@ def series(
         curves.spread(x, draws, *((colour, label) if number == len(spreads) else (GREY, label, "dash")))
     curves.observations(x, observed)
     if residuals is not None:
-        below = Series(chart, name, at, y=axis("Residual, in sds"))
+        reach = 1.1 * np.nanmax(np.abs(residuals), initial=3)
+        below = Series(chart, name, at, y=axis("Residual, in sds", range=[-reach, reach]))
         below.panel.stripe("y", -2, 2)
         below.panel.dots(x, residuals, {"color": INK, "size": 4}, hover=below.hover)
     return chart.spec()
