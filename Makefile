@@ -1,20 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test test-code test-ensembles lint benchmark
+.PHONY: study test test-first-half test-second-half lint benchmark
 
 study: .venv/.product
 	$(BIN)/hmstudy run studies/paper.toml
 
 test: .venv/.development
-	$(MAKE) -j2 test-code test-ensembles
+	$(MAKE) -j2 test-first-half test-second-half
 
-# The public ensembles take minutes to fit, so they have a process of their own.
-test-code:
-	$(BIN)/pytest --ignore tests/match/test_real_ensembles.py
+# Two processes share the tests, in halves that take about as long.
+SECOND_HALF := tests/analysis tests/emulators tests/fields tests/match/test_real_ensembles.py
 
-test-ensembles:
-	$(BIN)/pytest -p no:cacheprovider tests/match/test_real_ensembles.py
+test-first-half:
+	$(BIN)/pytest $(addprefix --ignore=,$(SECOND_HALF))
+
+test-second-half:
+	$(BIN)/pytest -p no:cacheprovider $(SECOND_HALF)
 
 lint: .venv/.development
 	$(BIN)/ruff check .

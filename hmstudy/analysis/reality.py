@@ -42,8 +42,9 @@ class Reality:
         count, cells = len(self.at.columns), self.draws.reshape(len(self.draws), -1)
         names = self.at.names or (["at"] if count == 1 else [f"at{axis + 1}" for axis in range(count)])
         low, high = np.quantile(cells, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        places = {name: self.at.as_given(axis, self.at.points[:, axis]) for axis, name in enumerate(names)}
         figures = {"observed": self.observed.ravel(), "mean": cells.mean(axis=0), "sd": cells.std(axis=0)}
-        return pd.DataFrame(self.at.points, columns=names).assign(**figures, low=low, high=high)
+        return pd.DataFrame(places | figures).assign(low=low, high=high)
 
     def __repr__(self) -> str:
         return f"Reality of {self.output}: {len(self.draws):,} draws\n{self.summary()}"
@@ -76,6 +77,8 @@ def reality(
     places = target.places if at is None else Coordinates.of("at", at)
     if at is not None and places.names and places.names != target.places.names:
         raise InputError(f"at must have the field's coordinates, {', '.join(target.places.names)}, in that order")
+    if at is not None and (any(places.labels) or any(target.places.labels)):
+        raise InputError(f"{name!r} has labels for coordinates, so there is nothing between its cells for at to ask")
     simulated = runs if at is None and target.simulated_at is None else (target.interpolation(places.points) @ runs.T).T
     shares = np.array(judge.newest.shares[name])[np.arange(n) % len(judge.newest.shares[name])]
     residuals, discrepancy = target.values - target.sampled(runs), np.empty_like(simulated)

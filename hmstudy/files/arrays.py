@@ -15,6 +15,7 @@ from hmstudy.files.numbers import to_floats
 from hmstudy.files.reading import MAX_BYTES, check_size
 from hmstudy.files.text import text_blocks
 from hmstudy.problem import Array
+from hmstudy.problem.fields import NETCDF_FILL
 
 NUMPY, ZIP, NETCDF = b"\x93NUM", b"PK\x03\x04", (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 MAX_ARRAY_BYTES = 4 * MAX_BYTES
@@ -52,7 +53,9 @@ def _read_netcdf(path: str | PathLike[str]) -> Any:
         import xarray
     except ImportError:
         raise InputError("reading NetCDF needs the extra `netcdf`: pip install 'hmstudy[netcdf]'") from None
-    return xarray.load_dataset(Path(path), engine="netcdf4", decode_timedelta=False)
+    dataset = xarray.load_dataset(Path(path), engine="netcdf4", decode_timedelta=False)
+    floats = {name: each for name, each in dataset.data_vars.items() if each.dtype.kind == "f"}
+    return dataset.assign({name: each.where(each != NETCDF_FILL) for name, each in floats.items()})
 
 
 def read_numbers(path: str | PathLike[str]) -> Array:
@@ -65,11 +68,23 @@ def read_numbers(path: str | PathLike[str]) -> Array:
         raise InputError(f"{path}: there is no such file")
     check_size(Path(path), MAX_BYTES, f"{path}: ")
     with open_text(Path(path)) as file:
-        lines = [line for line in file if line.strip() and not line.lstrip().startswith("#")]
-    if not lines:
+        every = [line.rstrip("\r\n") + "\n" for line in file if not line.lstrip().startswith("#")]
+    if not (filled := [at for at, line in enumerate(every) if line.strip()]):
         raise InputError(f"{path}: the file is empty")
-    separator = next((mark for mark in (";", "\t") if mark in lines[0].strip()), None) or _comma_or_space(path, lines)
-    names = [f"c{number + 1}" for number in range(len(split(lines[0].strip().rstrip(separator), separator)))]
+    lines = [every[at] for at in filled]
+    separator = next((mark for mark in (";", "\t") if mark in lines[0].strip(" ")), None) or _comma_or_space(
+        path, lines
+    )
+    names = [f"c{number + 1}" for number in range(len(split(lines[0].strip("\n"), separator)))]
+    if len(names) > 1 and all(line.rstrip("\n").endswith(separator) for line in lines) and separator != " ":
+        names.pop()
+    if len(names) > 1 and lines[0].strip().split(separator) == [*map(str, range(len(names)))]:
+        raise InputError(
+            f"{path}: its first line, {lines[0].strip()[:20]}, could be values or a header. Delete a header"
+        )
+    # A row of gaps is a row. In a single column, so is a blank line.
+    lines = every[filled[0] : filled[-1] + 1] if len(names) == 1 else lines
+    lines = [line if line.strip(' \t\n",;') else separator.join(["NA"] * len(names)) + "\n" for line in lines]
     try:
         blocks = [block for block in text_blocks([separator.join(names) + "\n", *lines], names) if len(block.rows)]
         parts = [

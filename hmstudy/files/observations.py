@@ -9,7 +9,7 @@ import pandas as pd
 
 from hmstudy.errors import InputError
 from hmstudy.files.arrays import holds_arrays, read_arrays, read_numbers, squeezed
-from hmstudy.files.numbers import as_numbers_or_dates
+from hmstudy.files.numbers import as_numbers_or_text
 from hmstudy.files.reading import read_table
 from hmstudy.problem import Field, find_column
 from hmstudy.problem.fields import MAX_CELLS
@@ -61,7 +61,9 @@ def _contents(
     held = read_arrays(path) if holds_arrays(path) else None
     if held is None and isinstance(column, str) and column != WHOLE:
         table = read_table(path, [column, *numeric], others=None, max_rows=MAX_CELLS)
-        return table[column].to_numpy(), lambda name: as_numbers_or_dates(_variable(path, table, name))
+        if table.shape[1] == 1:  # A gap in a single column is a blank line, which a table skips.
+            table = table.reindex(range(table.index[0], table.index[-1] + 1))
+        return table[column].to_numpy(), lambda name: as_numbers_or_text(_variable(path, table, name))
     if held is not None and not isinstance(held, np.ndarray):
         if column is None and len(held) != 1:
             raise InputError(f"{path} holds {', '.join(map(str, held))}; say which as the column")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, chdtri, ndtr
 
+from hmstudy.emulators.adaptive.noise_shape import parting
 from hmstudy.emulators.checking import Fitted
 from hmstudy.emulators.field.checking import check_field
 from hmstudy.emulators.field.errors import Errors, likely_errors
@@ -15,6 +16,7 @@ from hmstudy.emulators.field.features import MOST_PATTERNS, RUNS_PER_PATTERN, pr
 from hmstudy.emulators.field.fit import FieldRuns, fit_fields
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.fitting import FEWEST_POINTS, LARGEST_VALUE
+from hmstudy.emulators.odd_values import far_from_the_rest
 from hmstudy.matching.findings import CHANCE, FEWEST_UNSEEN, USUAL_MISSES
 from hmstudy.matching.history import History
 from hmstudy.nroy.fields.limits import with_limit
@@ -25,7 +27,7 @@ from hmstudy.problem.cells import has_array, stacked_cells
 from hmstudy.workers import Workers, one_thread
 
 # An earlier test is always eased by this much, and by more if new runs show that its emulators were too sure.
-LOOSENING = 1.25
+EASING = 1.25
 FEWEST_NEAR, NEAR_RUNS_PER_INPUT = 20, 8
 
 
@@ -55,6 +57,8 @@ def analyse_fields(history: History, runs: pd.DataFrame, fresh: int, cutoff: flo
         if not usable:
             continue
         rows = np.flatnonzero(np.all(list(usable.values()), axis=0))
+        rows, notes = _in_observed_mode(problem, runs, rows, [name for name in usable if name in problem.fields])
+        checks.append(Fitted(notes))
         near, new = runs.iloc[_near(history, runs, rows)], runs.iloc[rows[rows >= len(runs) - fresh]]
         training, errors = _training(history, near, list(usable))
         models.append(model := fit_fields(training, workers))
@@ -88,7 +92,40 @@ def _usable(history: History, runs: pd.DataFrame, names: list[str]) -> tuple[dic
             break
         del usable[name := min(usable, key=lambda name: usable[name].sum())]
         notes.append(f"{name} has values at {points} point(s) that the fields share; it needs {FEWEST_POINTS}.")
-    return usable, [f"{note} It is left out of this wave." for note in notes]
+    return usable, [f"{note} It is left out of this wave." for note in notes] + [
+        note for name in usable for note in _far_values(name, runs[name][usable[name]])
+    ]
+
+
+def _far_values(name: str, arrays: pd.Series) -> list[str]:
+    largest = np.array([cell.flat[np.nanargmax(np.abs(cell))] for cell in arrays])
+    if not (far := far_from_the_rest(largest)).any():
+        return []
+    return [
+        f"{name} reaches {largest[far][0]:.10g} in {far.sum():,} run(s), far from the rest. That is used as data; "
+        "if it means that there is no output, list it in the problem's `missing`."
+    ]
+
+
+def _in_observed_mode(problem: Problem, runs: pd.DataFrame, rows: Array, names: list[str]) -> tuple[Array, list[str]]:
+    """If replicates of the observed fields go two ways, keep those of some rows that went the way that was observed."""
+    cube = problem.space.to_cube(runs.iloc[rows])
+    if not names or len(np.unique(cube, axis=0)) == len(cube):
+        return rows, []
+    parts = []
+    for name, target in ((name, problem.fields[name]) for name in names):
+        sampled = target.sampled(stacked_cells(runs[name].iloc[rows]).reshape(len(rows), -1))
+        parts.append(np.vstack([sampled, target.values]) / np.sqrt(target.variances))
+    values, point = np.hstack(parts), np.unique(cube, axis=0, return_inverse=True)[1]
+    scatter = values[:-1] - pd.DataFrame(values[:-1]).groupby(point).transform("mean").to_numpy()
+    scores = values @ principal_patterns(scatter, 1)[1][0]
+    if (line := parting(cube, scores[:-1])) is None:
+        return rows, []
+    upper = scores[:-1] > line[0] + cube @ line[1:]
+    same = upper == upper[np.argmin(np.sum((values[:-1] - values[-1]) ** 2, axis=1))]
+    if len(np.unique(point[same])) < FEWEST_POINTS:
+        return rows, []
+    return rows[same], [f"Runs of {', '.join(names[:10])} go two ways. Only those like the observations are emulated."]
 
 
 def _near(history: History, runs: pd.DataFrame, rows: Array) -> Array:
@@ -100,7 +137,7 @@ def _near(history: History, runs: pd.DataFrame, rows: Array) -> Array:
     scores = np.sqrt(np.maximum(judge.score(cube) ** 2 - (judge.newest.outside * judge.newest.cutoff) ** 2, 0))
     distinct = np.sort(scores[np.unique(cube, axis=0, return_index=True)[1]])
     enough = distinct[: max(FEWEST_NEAR, NEAR_RUNS_PER_INPUT * space.dimension)][-1]
-    return rows[scores <= max(LOOSENING * judge.newest.cutoff, enough)]
+    return rows[scores <= max(EASING * judge.newest.cutoff, enough)]
 
 
 def _training(history: History, runs: pd.DataFrame, names: list[str]) -> tuple[FieldRuns, dict[str, list[Errors]]]:
@@ -156,7 +193,7 @@ def _test(
         cutoff=cutoff,
         widenings={name: stray.widening for name, stray in strays.items()},
         shares={name: [each.shares for each in draws] for name, draws in errors.items()},
-        loosening=LOOSENING * shortfall**0.5,
+        easings=[*earlier[-1].easings, EASING * shortfall**0.5] if earlier else [],
         confirmed=confirmed,
     )
     ((test, best),) = workers.map(partial(with_limit, earlier, targets, seed), [test])

@@ -1,12 +1,13 @@
 """Why NROY space is the size that it is, and whether another wave would shrink it."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from hmstudy.emulators.protocol import Emulator
-from hmstudy.matching.findings import Findings
+from hmstudy.matching.findings import CHANCE, Findings
 from hmstudy.matching.history import History, Status
 from hmstudy.nroy.domains import Survey
 from hmstudy.nroy.region import NROY
@@ -43,7 +44,7 @@ def _shares_exact_emulators_keep(history: History, nroy: NROY, cube: Array, *cas
         emulator = nroy.emulators[name].nearest_mode(target)
         scores.append(target.implausibility(*drawn(emulator, cube, name, rng.standard_normal(len(cube)))))
     if nroy.fields:
-        test, name = nroy.fields.newest, next(iter(nroy.fields.targets))
+        test, name = nroy.fields.newest.if_exact(), next(iter(nroy.fields.targets))
         pairs = zip(test.model.features[: test.model.judged], test.model.deviations(len(cube), rng), strict=False)
         features = np.transpose([drawn(each, test.model.local(cube), name, row) for each, row in pairs], (2, 1, 3, 0))
         scores.append(np.array([test.implausibility(test.fit(test.observed - f, v**0.5).misfit) for f, v in features]))
@@ -116,7 +117,9 @@ def _when_empty(history: History, nroy: NROY, best: Array, findings: Mapping[str
     confirmed = looked and sum(each.confirmed for each in culprits) >= nroy.rule.nth
     plain = sum(each.plainly_missed for each in culprits) >= nroy.rule.nth
     if confirmed or plain or not history.settings.strategy.cumulative:
-        return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}".strip())
+        missed = -math.log(CHANCE) / max(1, *(each.checked for each in findings.values()))
+        unless = f"So few runs could miss a separate regime of up to {missed:.0%} of the space." * (0.01 < missed < 1)
+        return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}{unless}".strip())
     if not looked and sum(each.far_off for each in culprits) >= nroy.rule.nth:
         check = "One more wave would check the corners and the gaps between the runs."
         return Verdict("empty", f"{_why_empty(nroy, best)} {not_seen}{check}", wants_search=True)

@@ -1,7 +1,9 @@
 """Where a field's cells lie, and the passage from one set of cells to another."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,7 +16,26 @@ from hmstudy.errors import InputError
 from hmstudy.problem.checks import Array
 
 # Two coordinates are the same if they differ by this share of the step between cells, or by single precision's error.
-SAME_PLACE, SINGLE_PRECISION = 1e-3, 2e-7
+SAME_PLACE, SINGLE_PRECISION = 0.02, 2e-7
+
+
+def _typed(values: Any) -> Array:
+    """Return an array of the plainest type that holds the values. Dates of any calendar become `datetime64`."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "OUS" or not array.size:
+        return array
+    cells = pd.Series(array.ravel().tolist()).replace({pd.NA: np.nan})
+    first = cells.iloc[0]
+    if isinstance(first, pd.Period):
+        cells = cells.dt.to_timestamp()
+    elif hasattr(first, "calendar"):  # A climate model's, whose years may all have 360 or 365 days.
+        epoch = first.replace(year=1970, month=1, day=1, hour=0, minute=0, second=0, microsecond=0)
+        seconds = np.array([(each - epoch).total_seconds() for each in cells]).astype("timedelta64[s]")
+        return (np.datetime64("1970-01-01") + seconds).reshape(array.shape)
+    elif hasattr(first, "isoformat") or (isinstance(first, str) and re.match(r"\s*\d{4}-\d\d", first)):
+        with suppress(TypeError, ValueError):
+            cells = pd.to_datetime(cells, utc=True, format="ISO8601").dt.tz_localize(None)
+    return np.asarray(cells).reshape(array.shape)
 
 
 def as_numbers(what: str, values: Any) -> Array:
@@ -22,18 +43,24 @@ def as_numbers(what: str, values: Any) -> Array:
     try:
         if np.ma.isMaskedArray(values):
             return np.ma.filled(values.astype(float), np.nan)
-        array = np.asarray(values)
-        if array.dtype == object and array.size:
-            array = np.asarray(pd.Series(array.ravel().tolist()).replace({pd.NA: np.nan})).reshape(array.shape)
-            if hasattr(array.flat[0], "isoformat"):
-                array = pd.to_datetime(array.ravel(), utc=True).tz_localize(None).to_numpy().reshape(array.shape)
-        if array.dtype.kind == "M":
+        if (array := _typed(values)).dtype.kind == "M":
             array = array - np.datetime64("1970-01-01")
         if array.dtype.kind == "c":
             raise TypeError
         return array / np.timedelta64(1, "D") if array.dtype.kind == "m" else array.astype(float)
     except (TypeError, ValueError):
         raise InputError(f"{what} must be an array of numbers, not {repr(values)[:80]}") from None
+
+
+def _axis(what: str, values: Any) -> tuple[Array, tuple[str, ...], bool]:
+    """Return one coordinate as numbers, the labels that those count if it is text, and whether it is dates."""
+    try:
+        return np.atleast_1d(as_numbers(what, values)), (), _typed(values).dtype.kind == "M"
+    except InputError:
+        if not all(isinstance(each, str) for each in np.ravel(np.asarray(values, object))):
+            raise
+    codes, labels = pd.factorize(np.char.strip(np.ravel(values).astype(str)))
+    return codes.reshape(np.shape(values)).astype(float), tuple(map(str, labels)), False
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,29 +73,34 @@ class Coordinates:
     grid: bool
     names: tuple[str, ...] = ()
     """The coordinates' names, if they were given any."""
+    labels: tuple[tuple[str, ...], ...] = ()
+    """For each coordinate that was given as text, the labels that its values count from 0."""
+    dated: tuple[bool, ...] = ()
+    """Whether each coordinate was given as dates."""
 
     @classmethod
     def of(cls, what: str, given: Any, shape: tuple[int, ...] | None = None) -> "Coordinates":
         """Read coordinates as a user gives them. With no `shape`, a dict holds the axes of a grid."""
         names = tuple(map(str, given)) if isinstance(given, Mapping | pd.DataFrame) else ()
         if names:
-            columns = [as_numbers(f"{what}[{name!r}]", column) for name, column in given.items()]
+            parts = [_axis(f"{what}[{name!r}]", column) for name, column in given.items()]
         else:
-            rows = as_numbers(what, given)
+            rows = given if isinstance(given, np.ndarray) else np.asarray(given, object)
             one_each = rows.ndim <= 1 or rows.shape == shape
-            columns = [np.atleast_1d(rows)] if one_each else list(np.moveaxis(rows, -1, 0))
+            parts = [_axis(what, column) for column in ([given] if one_each else np.moveaxis(rows, -1, 0))]
+        columns, labels, dated = zip(*parts, strict=True)
         if not all(column.size and np.isfinite(column).all() for column in columns):
             raise InputError(f"{what} must hold finite numbers")
         axes = all(column.ndim == 1 for column in columns) and (len(columns) == 1 or isinstance(given, Mapping))
         if axes and shape in (None, lengths := tuple(map(len, columns))):
-            return cls(lengths, tuple(columns), True, names)
+            return cls(lengths, tuple(columns), True, names, labels, dated)
         shape = shape or columns[0].shape
         if any(column.shape not in (shape, (math.prod(shape),)) for column in columns):
             raise InputError(
                 f"{what} has coordinates of shape {', '.join(str(column.shape) for column in columns[:5])}, and the "
                 f"values have shape {shape}. Give a row for each value, or a dict with an axis for each dimension"
             )
-        return cls(shape, tuple(column.ravel() for column in columns), False, names)
+        return cls(shape, tuple(column.ravel() for column in columns), False, names, labels, dated)
 
     @classmethod
     def of_cells(cls, shape: tuple[int, ...]) -> "Coordinates":
@@ -84,8 +116,40 @@ class Coordinates:
         columns = np.meshgrid(*self.columns, indexing="ij") if self.grid else self.columns
         return np.column_stack([column.ravel() for column in columns])
 
+    def as_given(self, axis: int, values: Array) -> Array:
+        """Return values of one coordinate in the form that the user gave: numbers, dates or labels."""
+        if self.labels and self.labels[axis]:
+            return np.array(self.labels[axis])[np.rint(values).astype(int)]
+        if self.dated and self.dated[axis]:
+            return np.datetime64("1970-01-01") + np.rint(86_400 * values).astype("timedelta64[s]")
+        return values
+
+    def rows_of(self, what: str, columns: Sequence[Any]) -> Array:
+        """Return a row of numbers for each point, from each coordinate's numbers, dates or labels."""
+        if len(columns) != len(self.columns):
+            raise InputError(f"{what} has {len(columns)} coordinate(s), and the field has {len(self.columns)}")
+        numbers = []
+        for column, labels in zip(columns, self.labels or [()] * len(columns), strict=True):
+            if not labels:
+                numbers.append(as_numbers(f"a coordinate of {what}", column).ravel())
+                continue
+            text = np.char.strip(np.ravel(column).astype(str))
+            numbers.append(pd.Index(labels).get_indexer(text))
+            if numbers[-1].min() < 0:
+                raise InputError(f"{what} has {str(text[numbers[-1].argmin()])!r}, which is not among {labels[:10]}")
+        return np.column_stack(numbers).astype(float)
+
+    def holds(self, axis: int, values: Any) -> bool:
+        """Return whether all the values are found along one coordinate."""
+        alone = Coordinates((len(self.columns[axis]),), (self.columns[axis],), True, (), self.labels[axis : axis + 1])
+        try:
+            return bool(alone.places_of(alone.rows_of("", [values])).min() >= 0)
+        except InputError:
+            return False
+
     def describe(self, point: Array) -> str:
-        values = [f"{value:.6g}" for value in point]
+        given = (self.as_given(axis, np.array([value]))[0] for axis, value in enumerate(point))
+        values = [f"{each:.6g}" if isinstance(each, float) else str(each).removesuffix("T00:00:00") for each in given]
         if self.names:
             return ", ".join(f"{name} = {value}" for name, value in zip(self.names, values, strict=True))
         return values[0] if len(values) == 1 else f"({', '.join(values)})"
@@ -149,5 +213,6 @@ class Coordinates:
 
 
 def _tolerance(levels: Array) -> float:
-    step = np.diff(levels).min() if len(levels) > 1 else 0.0
-    return float(max(SAME_PLACE * step, SINGLE_PRECISION * np.abs(levels).max()))
+    rounding = SINGLE_PRECISION * np.abs(levels).max()
+    step = np.diff(levels).min() if len(levels) > 1 else 4 * rounding
+    return float(np.clip(rounding, SAME_PLACE * step, step / 4))

@@ -1,11 +1,13 @@
 """An observed series or map, with its coordinates and its errors."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import Array, require_count
@@ -16,6 +18,8 @@ MAX_CELLS, MAX_CORRELATED_CELLS, MAX_MATRIX_CELLS, MAX_LEARNED_CELLS = 2_000_000
 MAX_FIELD_VALUES = 500_000_000
 """The most numbers that the fields of all of a match's runs may hold."""
 PRIOR_QUANTILES = 200
+NETCDF_FILL = 9.969209968386869e36
+"""What NetCDF holds in a masked cell, unless a file names another value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +84,12 @@ class Field:
         _check_observed(values)
         own = vars(self)
         own.update(observed=values, from_wave=from_wave)
-        own["at"] = _coordinates("at", own_coordinates(observed) if at is None else at, values.shape)
+        own["at"] = _coordinates("at", own_coordinates(observed) if at is None else _like(at, observed), values.shape)
         own["simulated_at"] = _coordinates("simulated_at", simulated_at, None)
         own["sd"], own["length"] = self._sds("sd", _like(sd, observed)), self._lengths("length", length)
-        own["covariance"] = None if covariance is None else self._matrix(as_numbers("covariance", covariance))
+        own["covariance"] = (
+            None if covariance is None else self._matrix(as_numbers("covariance", _like(covariance, observed, 2)))
+        )
         for name, given, read in (
             ("discrepancy_sd", _like(discrepancy_sd, observed), self._sds),
             ("discrepancy_length", discrepancy_length, self._lengths),
@@ -107,6 +113,9 @@ class Field:
     def _lengths(self, what: str, given: Any) -> Array | None:
         if given is None:
             return None
+        if any(self.places.labels):
+            labels = next(filter(None, self.places.labels))
+            raise InputError(f"{what} needs distances, and {labels[0]!r} is a label. Write a date as 2024-12-31")
         lengths, count = as_numbers(what, given), len(self.places.columns)
         if lengths.shape not in ((), (count,)) or not np.all((lengths > 0) & np.isfinite(lengths)):
             raise InputError(f"{what} must be a finite number above 0, or {count} of them, not {repr(given)[:80]}")
@@ -212,7 +221,10 @@ class Field:
     def interpolation(self, points: Array) -> Any:
         """Return the sparse matrix that takes the simulator's cells to points, whose columns are those of `at`."""
         ours, theirs = self.places.names, self.cells.names
-        return self.cells.interpolation(points[:, [ours.index(name) for name in theirs]] if ours and theirs else points)
+        axes = [ours.index(name) for name in theirs] if ours and theirs else range(points.shape[1])
+        labelled = any(self.places.labels)
+        columns = [self.places.as_given(axis, points[:, axis]) if labelled else points[:, axis] for axis in axes]
+        return self.cells.interpolation(self.cells.rows_of("at", columns))
 
     @cached_property
     def _to_seen(self) -> Any:
@@ -249,7 +261,7 @@ class Field:
 
 def _parts(value: Any) -> list[Any]:
     if isinstance(value, Coordinates):
-        return [value.shape, value.grid, value.names, *value.columns]
+        return [value.shape, value.grid, value.names, value.labels, value.dated, *value.columns]
     return [value.quantiles if isinstance(value, Prior) else value]
 
 
@@ -258,8 +270,8 @@ def _check_observed(values: Array) -> None:
         raise InputError("a field's observations are an array; for one number, use hm.Target")
     if values.size > MAX_CELLS:
         raise InputError(f"a field of {values.size:,} cells is past the limit of {MAX_CELLS:,}")
-    if np.isinf(values).any():
-        raise InputError("observed has an infinite value; use NaN for a gap")
+    if (largest := np.fmax.reduce(np.abs(values), None, initial=0)) == np.inf or np.isclose(largest, NETCDF_FILL):
+        raise InputError(f"observed has the value {largest:.3g}; use NaN for a gap")
     if np.isnan(values).all():
         raise InputError("observed has no value. A field that is not observed belongs in forecasts, by its name")
 
@@ -268,8 +280,15 @@ def _coordinates(what: str, given: Any, shape: tuple[int, ...] | None) -> Coordi
     return given if given is None or isinstance(given, Coordinates) else Coordinates.of(what, given, shape)
 
 
-def _like(given: Any, observed: Any) -> Any:
-    """Put a DataArray of errors in the layout of the observations, if they are one too."""
-    if hasattr(given, "dims") and hasattr(observed, "dims"):
-        return given.reindex_like(observed).broadcast_like(observed).transpose(*observed.dims)
+def _like(given: Any, observed: Any, axes: int = 1) -> Any:
+    """Put errors or coordinates in the order of the observations, if both have labels. A matrix has two such `axes`."""
+    if hasattr(observed, "dims"):
+        if hasattr(given, "dims") and axes == 1:
+            return given.reindex_like(observed).broadcast_like(observed).transpose(*observed.dims)
+        if isinstance(given, Mapping) and set(given) == set(observed.dims):
+            return {dim: given[dim] for dim in observed.dims}
+    if isinstance(observed, pd.Series | pd.DataFrame) and isinstance(given, pd.Series | pd.DataFrame):
+        for axis, wanted in enumerate((observed.axes * axes)[: given.ndim]):
+            if given.axes[axis].is_unique and wanted.isin(given.axes[axis]).all():
+                given = given.reindex(wanted, axis=axis) if wanted.is_unique else given
     return given

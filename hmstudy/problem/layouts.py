@@ -8,26 +8,27 @@ import pandas as pd
 
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import Array
-from hmstudy.problem.columns import name_key
+from hmstudy.problem.columns import find_column, name_key
 from hmstudy.problem.coordinates import Coordinates, as_numbers
 
 OTHER_GRID = "If the simulator has coordinates of its own, give them as the field's simulated_at"
-NUMERIC = "fiumM"
 
 
-def own_coordinates(values: Any) -> dict[str, Any] | pd.Index | None:
-    """Return the coordinates that a DataArray or a Series carries. An index that only counts rows is not any."""
+def own_coordinates(values: Any) -> dict[str, Any] | pd.DataFrame | pd.Index | None:
+    """Return the coordinates that a DataArray, Series or DataFrame carries. An index that only counts is not any."""
     if hasattr(values, "dims"):
-        return {str(dim): _axis(values, dim) for dim in values.dims}
-    if not isinstance(values, pd.Series) or values.index.dtype.kind not in NUMERIC:
+        return {str(dim): values[dim].values for dim in values.dims}
+    if not isinstance(values, pd.Series | pd.DataFrame) or all(map(_only_counts, values.axes)):
         return None
-    if values.index.name is not None:
-        return {str(values.index.name): values.index}
-    return None if values.index.equals(pd.RangeIndex(len(values))) else values.index
+    if isinstance(values, pd.DataFrame):
+        return {str(values.index.name or "row"): values.index, str(values.columns.name or "column"): values.columns}
+    if values.index.name is None and values.index.nlevels == 1:
+        return values.index
+    return values.index.to_frame(index=False)
 
 
-def _axis(array: Any, dim: Any) -> Array:
-    return array[dim].values if array[dim].dtype.kind in NUMERIC else np.arange(array.sizes[dim])
+def _only_counts(index: pd.Index) -> bool:
+    return index.name is None and index.equals(pd.RangeIndex(len(index)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +55,34 @@ class Layout:
         return array
 
     def of_one(self, name: str, values: Any) -> Array:
-        """Return one run's array, from an array, a DataArray or a Series."""
+        """Return one run's array, from an array, a DataArray, a Series or a DataFrame."""
         if hasattr(values, "dims"):
             return self._of_labelled(name, values.expand_dims("_run"))[0]
         if self.placed and own_coordinates(values) is not None:
-            return self.at_points(name, as_numbers(name, values.index)[:, None], as_numbers(name, values)[None])[0]
+            if isinstance(values, pd.DataFrame):
+                names = [*map(name_key, (values.columns.name, values.index.name))]
+                values = (values.T if names == [*map(name_key, self.cells.names)] else values).stack()
+            levels = values.index.to_frame(index=False)
+            named = [find_column(levels, each) for each in self.cells.names]
+            columns = [levels[label] for label in (named if named and None not in named else levels)]
+            return self.at_points(name, self.cells.rows_of(name, columns), as_numbers(name, values)[None])[0]
         return self.of_runs(name, as_numbers(name, values)[None])[0]
 
-    def _of_labelled(self, name: str, array: Any) -> Array:
-        """Lay out a DataArray, whose first dimension is the runs unless the names of the others say otherwise."""
+    def coordinates_in(self, array: Any) -> list[Any]:
+        """Return the names that a DataArray has for the cells' coordinates, by their own names or by their values."""
         spelled = {name_key(each): each for each in (*array.coords, *array.dims)}
-        keys = [spelled.get(name_key(each)) for each in self.cells.names]
-        if keys and None not in keys:
+        if (keys := [spelled.get(name_key(each)) for each in self.cells.names]) and None not in keys:
+            return keys
+        fits = [
+            [dim for dim in array.dims if dim in array.coords and self.cells.holds(axis, array[dim].values)]
+            for axis in range(len(self.cells.columns) * self.placed)
+        ]
+        keys = [dims[0] for dims in fits if len(dims) == 1]
+        return keys if len(set(keys)) == len(fits) else []
+
+    def _of_labelled(self, name: str, array: Any) -> Array:
+        """Lay out a DataArray, whose first dimension is the runs unless its coordinates say otherwise."""
+        if keys := self.coordinates_in(array):
             dims = list(dict.fromkeys(dim for key in keys for dim in array[key].dims))
         else:
             keys = dims = [dim for dim in array.dims[1:] if array.sizes[dim] > 1] or list(array.dims[1:])
@@ -75,14 +92,16 @@ class Layout:
             raise InputError(f"{name} has dimensions {array.dims}; it needs one for the runs, and {wanted}")
         array = array.transpose(*rest, *dims)
         values = as_numbers(name, array.values).reshape(-1, *array.shape[len(rest) :])
-        if not (self.placed and all(key in array.coords and array[key].dtype.kind in NUMERIC for key in keys)):
+        if not (self.placed and all(key in array.coords for key in keys)):
             return self.of_runs(name, values)
         grid = array.isel(dict.fromkeys(rest, 0), drop=True)
-        axes = [as_numbers(name, grid[key].broadcast_like(grid).transpose(*dims).values).ravel() for key in keys]
-        return self.at_points(name, np.column_stack(axes), values.reshape(len(values), -1))
+        axes = [grid[key].broadcast_like(grid).transpose(*dims).values for key in keys]
+        return self.at_points(name, self.cells.rows_of(name, axes), values.reshape(len(values), -1))
 
     def of_labels(self, name: str, labels: list[Any], values: Array) -> Array:
         """Lay out the columns of a wide table. Their labels are coordinates, or else count the cells from 0 or 1."""
+        if any(self.cells.labels) and all(isinstance(label, str) for label in labels):
+            return self.at_points(name, self.cells.rows_of(name, [labels]), values)
         try:
             points = as_numbers(name, labels).reshape(len(labels), -1)
         except InputError:

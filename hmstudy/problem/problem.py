@@ -58,6 +58,9 @@ class Problem:
         if not isinstance(self.deterministic, bool):
             raise InputError(f"deterministic must be True or False, not {self.deterministic!r}")
         object.__setattr__(self, "missing", _missing_values(self.missing))
+        for name, observed in self.fields.items() if self.missing else ():
+            if self._is_missing(observed.values).any():
+                raise InputError(f"the observations of {name!r} hold a value that is `missing`; use NaN for a gap")
         declared = frozen_members("declaration", self.declared, MAX_OUTPUTS, Output) if self.declared else FrozenDict()
         object.__setattr__(self, "declared", declared)
         for name, output in self.declared.items():

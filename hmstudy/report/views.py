@@ -102,6 +102,8 @@ def composition(source: Any, output: str | None = None, **options: Any) -> Spec:
 
 def observed_series(problem: Problem | None = None) -> Spec:
     """Plot the reservoir's three series, with the values that are matched (the paper's figure 6)."""
+    if not isinstance(problem, Problem | None):
+        raise InputError("this plots the built-in reservoir's series; for a field of your own, use hm.plot_field")
     return outputs.observed_series((problem or reservoir.problem()).numbers)
 
 

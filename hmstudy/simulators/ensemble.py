@@ -13,7 +13,7 @@ from hmstudy.files.header import locate
 from hmstudy.files.numbers import as_numbers_or_text
 from hmstudy.problem import GIVEN, MAX_RUNS, Array, Input, Problem, name_key
 from hmstudy.problem.cells import has_array
-from hmstudy.simulators.joining import with_outputs
+from hmstudy.simulators.joining import refuse_reordered, with_outputs
 from hmstudy.simulators.run_tables import Wanted, run_table
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
@@ -53,6 +53,7 @@ def read_ensemble(
     if outputs is None:
         table = run_table(source, wanted)
     else:
+        refuse_reordered(source, outputs)
         free = [spelled[name] for name in problem.space.names]
         design = run_table(source, replace(wanted, required=free, optional=[n for n in wanted.names if n not in free]))
         table = with_outputs(design, outputs, wanted)

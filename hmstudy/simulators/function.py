@@ -129,7 +129,7 @@ def _isolating(call: _Call, batch: Batch) -> Iterator[Outcomes]:
             outcomes = call(batch)
         except (Exception, SystemExit) as error:
             outcomes = Outcomes(batch, {}, _describe(error))
-    if outcomes.error and len(batch) > 1:
+    if outcomes.error and len(batch) > 1 and not outcomes.misshapen:
         for part in batch.split(math.ceil(len(batch) / SPLIT_INTO)):
             yield from _isolating(call, part)
     else:

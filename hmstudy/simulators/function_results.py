@@ -9,7 +9,6 @@ import pandas as pd
 from hmstudy.errors import InputError
 from hmstudy.problem import GIVEN, Array
 from hmstudy.problem.cells import may_hold_arrays
-from hmstudy.problem.layouts import NUMERIC
 from hmstudy.simulators.field_values import arrays_of_runs, with_wide_fields
 from hmstudy.simulators.long_tables import of_one_run
 from hmstudy.simulators.protocol import Batch, Outcomes
@@ -17,10 +16,13 @@ from hmstudy.simulators.protocol import Batch, Outcomes
 
 def outcome_of_one(batch: Batch, result: Any) -> Outcomes:
     """Read what a function returned for a single run."""
-    lone_series = isinstance(result, pd.Series) and result.index.dtype.kind in NUMERIC and any(batch.layouts.values())
-    if isinstance(result, pd.DataFrame) and len(result) > 1 and any(batch.layouts.values()):
-        result = of_one_run(result, batch.layouts)
-    named = _by_name(dict(result) if isinstance(result, pd.Series) and not lone_series else result, batch.outputs)
+    if isinstance(result, pd.Series | pd.DataFrame) and any(batch.layouts.values()):
+        labels = result.axes[-1]
+        if len(batch.outputs) == 1 and not any(str(label).startswith(batch.outputs[0]) for label in labels):
+            result = {batch.outputs[0]: result}
+        elif result.ndim == 2 and len(result) > 1:
+            result = of_one_run(result, batch.layouts)
+    named = _by_name(dict(result) if isinstance(result, pd.Series) else result, batch.outputs)
     arrays = {name: named.pop(name) for name, value in list(named.items()) if _is_array(batch, name, value, 1)}
     columns = {name: _numbers(name, value, 1) if name in batch.outputs else [value] for name, value in named.items()}
     return _with_arrays(batch, columns, {name: [value] for name, value in arrays.items()})
@@ -58,7 +60,7 @@ def _with_arrays(batch: Batch, columns: dict[str, Any], arrays: dict[str, Any]) 
         return Outcomes(batch, with_wide_fields(columns | laid_out, batch.layouts, [*batch.inputs, *batch.outputs]))
     except InputError as error:
         kept = {name + GIVEN: _further(name, each, len(batch)) for name, each in arrays.items()}
-        return Outcomes(batch, columns | kept, str(error))
+        return Outcomes(batch, columns | kept, str(error), misshapen=True)
 
 
 def _by_name(result: Any, outputs: Sequence[str]) -> dict[str, Any]:

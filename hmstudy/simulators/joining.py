@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -38,6 +39,24 @@ def with_outputs(design: pd.DataFrame, outputs: Any, wanted: Wanted) -> pd.DataF
     return design
 
 
+def refuse_reordered(design: Any, outputs: Any) -> None:
+    """Raise InputError if two DataFrames, which no column `run` joins, have one index in two orders."""
+    tables = outputs.values() if isinstance(outputs, dict) else [outputs]
+    for table in (each for each in tables if isinstance(each, pd.DataFrame | pd.Series)):
+        if not isinstance(design, pd.DataFrame) or (_has_run(design) and _has_run(table)):
+            continue
+        if design.index.equals(table.index) or set(design.index) != set(table.index):
+            continue
+        raise InputError(
+            "the design and the outputs have one index in two orders, so their rows could pair by index or by "
+            "position. Use sort_index() on both for the first, or reset_index(drop=True) for the second"
+        )
+
+
+def _has_run(table: pd.DataFrame | pd.Series) -> bool:
+    return "run" in (*getattr(table, "columns", ()), *table.index.names)
+
+
 def _is_path(value: Any) -> bool:
     return isinstance(value, str | PathLike)
 
@@ -47,8 +66,15 @@ def _are_paths(value: Any) -> bool:
 
 
 def _tables(outputs: Any, runs: int, wanted: Wanted) -> list[pd.DataFrame]:
+    if _are_paths(outputs) and len(outputs) > 1 and (len(outputs) == runs or _numbers_in(outputs)):
+        return [_of_each_run(outputs, wanted)]
     if _are_paths(outputs):
-        return [_of_each_run(outputs, wanted)] if len(outputs) == runs > 1 else [run_table(p, wanted) for p in outputs]
+        return [table for path in outputs for table in _tables(path, runs, wanted)]
+    fields = [name for name, layout in wanted.layouts.items() if layout]
+    if _is_path(outputs) and len(fields) == 1 and not holds_arrays(outputs):
+        with suppress(InputError):  # With a row more, the first is a header of coordinates.
+            if len(bare := read_numbers(outputs)) == runs:
+                return [run_table({fields[0]: bare}, wanted)]
     if not isinstance(outputs, Mapping) or hasattr(outputs, "dims"):
         return [run_table(outputs, wanted)]
     tables, rest = [], dict(outputs)
@@ -58,6 +84,8 @@ def _tables(outputs: Any, runs: int, wanted: Wanted) -> list[pd.DataFrame]:
         alone = replace(wanted, optional=[name, *wanted.inputs], layouts=layouts)
         if _are_paths(value):
             tables.append(_of_each_run(rest.pop(label), alone))
+        elif isinstance(value, pd.DataFrame | pd.Series) and value.index.name == "run":
+            tables.append(run_table({"run": value.index, name: rest.pop(label).reset_index(drop=True)}, alone))
         elif _is_path(value) or hasattr(value, "dims"):
             tables.append(run_table(_one_output(name, rest.pop(label)), alone))
     return tables + ([run_table(rest, wanted)] if rest else [])
@@ -86,9 +114,14 @@ def _of_each_run(paths: Any, wanted: Wanted) -> pd.DataFrame:
             raise InputError(f"{path}: {error}") from None
     labels = dict.fromkeys(label for row in rows for label in row)
     table = pd.DataFrame({label: as_column(row.get(label) for row in rows) for label in labels}).infer_objects()
-    start = len(os.path.commonprefix([str(path) for path in paths]).rstrip("0123456789"))  # noqa: RUF071
-    numbers = [re.match(r"\d+", str(path)[start:]) for path in paths]
-    return table.assign(**{FILE_NUMBER: [int(each[0]) for each in numbers if each]}) if all(numbers) else table
+    return table.assign(**{FILE_NUMBER: numbers}) if (numbers := _numbers_in(paths)) else table
+
+
+def _numbers_in(names: Sequence[Any]) -> list[int]:
+    """Return the number at which each name begins to differ from the others, or none unless all have one."""
+    start = len(os.path.commonprefix([str(name) for name in names]).rstrip("0123456789"))  # noqa: RUF071
+    found = [re.match(r"\d+", str(name)[start:]) for name in names]
+    return [int(each[0]) for each in found if each] if all(found) else []
 
 
 def _rows_for(design: pd.DataFrame, table: pd.DataFrame, wanted: Wanted) -> Array:
@@ -107,7 +140,7 @@ def _rows_for(design: pd.DataFrame, table: pd.DataFrame, wanted: Wanted) -> Arra
             f"the design has {len(design):,} runs and the outputs have {len(table):,}. Give both a column `run`"
         )
     for label in (FILE_NUMBER, find_column(table, "run")):
-        if label in table and not pd.to_numeric(table[label], errors="coerce").dropna().is_monotonic_increasing:
+        if label in table and not pd.Index(_numbers_in(labels_of(table[label]))).is_monotonic_increasing:
             raise InputError(f"the outputs are not in the order of their {label}. Give the design a column `run`")
     return np.arange(len(table))
 

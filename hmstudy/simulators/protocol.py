@@ -48,6 +48,8 @@ class Outcomes:
     """Everything that the simulator gave, by name, with an entry for each run."""
     error: str = ""
     """Why the runs failed, if they did."""
+    misshapen: bool = False
+    """Whether they failed because a field did not fit its cells, as all runs then will."""
 
 
 class Simulator(ABC):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hmstudy.errors import InputError
 from hmstudy.files.arrays import holds_arrays, read_arrays, read_numbers, squeezed
@@ -63,6 +64,8 @@ def _by_name(path: Path, names: Sequence[str], layouts: Mapping[str, Layout | No
     with suppress(InputError):
         bare = read_numbers(path)
         layout = layouts[fields[0]]
+        if layout and layout.placed and len(layout.cells.columns) == 1 and bare.shape[1] == 2 < len(bare):
+            return _only(path, fields, pd.Series(bare[:, 1], pd.Index(bare[:, 0], name="at")))
         return _only(path, fields, bare if layout and len(layout.cells.shape) > 1 else squeezed(bare))
     table = read_table(path, [], names, others=None, max_rows=MAX_CELLS)
     if len(table) > 1:

@@ -109,7 +109,12 @@ def _as_frame(held: Any, wanted: Wanted) -> pd.DataFrame:
 
 
 def _is_flat(values: Any) -> bool:
-    return not hasattr(values, "dims") and len(values) > 0 and all(map(np.isscalar, list(values[:1])))
+    return (
+        getattr(values, "ndim", 1) == 1
+        and not hasattr(values, "dims")
+        and len(values) > 0
+        and all(map(np.isscalar, list(values[:1])))
+    )
 
 
 def _only_name(wanted: Wanted) -> str:
@@ -128,8 +133,9 @@ def _dataset_columns(dataset: Any, wanted: Wanted) -> dict[str, Any]:
     named = [label for name in wanted.names if (label := find_column(dataset.variables, name)) is not None]
     if not named:
         raise InputError(f"no variable is named {', '.join(wanted.names[:10])}; there are {list(dataset.data_vars)}")
-    places = [name for layout in wanted.layouts.values() if layout for name in layout.cells.names]
-    of_cells = {dim for name in places if (at := find_column(dataset.coords, name)) for dim in dataset[at].dims}
+    layouts = {label: wanted.layouts.get(str(find_column(wanted.layouts, str(label)))) for label in named}
+    places = [key for label, layout in layouts.items() if layout for key in layout.coordinates_in(dataset[label])]
+    of_cells = {dim for key in places for dim in dataset[key].dims}
     shared = [
         dim for dim in dataset[named[0]].dims if dim not in of_cells and all(dim in dataset[n].dims for n in named)
     ]

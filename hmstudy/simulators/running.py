@@ -149,6 +149,8 @@ class _Watch:
             outcomes = replace(outcomes, error=self.edited)
         if not outcomes.error:
             outcomes = self._checked_for_names(outcomes)
+        if outcomes.misshapen and not self._worked:
+            self._awaited.clear()
         design = {"run": batch.numbers, **batch.inputs, "run_seed": batch.seeds}
         runs = runs_table(design, self._problem, self._problem.without_missing(outcomes.columns), outcomes.error)
         self._awaited.difference_update(batch.numbers.tolist())

@@ -11,7 +11,7 @@ from hmstudy.problem.cells import as_column
 from hmstudy.problem.coordinates import as_numbers
 from hmstudy.problem.layouts import Layout
 
-_NUMBER = r"(?:\d{4}-\d\d-\d\d|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+_NUMBER = r"(?:\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
 _PLACE = rf"[\[(]?\s*(?:[a-z]+=)?({_NUMBER}(?:\s*[_,;]\s*{_NUMBER})*)\s*[\])]?"
 
 
@@ -25,11 +25,19 @@ def wide_labels(labels: Iterable[Any], layouts: Mapping[str, Layout | None], tak
     lacking = sorted((name for name in layouts if name.casefold() not in own), key=len, reverse=True)
     found = {}
     for name in lacking:
-        places = _places(spare, rf"{re.escape(name)}(?:[_ .:@]+t?|t)?{_PLACE}")
+        places = _places(spare, rf"{re.escape(name)}(?:[_ .:@]+t?|t)?{_PLACE}") or _labelled(spare, name, layouts[name])
         if len(places) > (layouts[name] is None):
             found[name], spare = places, [each for each in spare if each not in places]
     rest = [name for name in lacking if name not in found and layouts[name]]
-    return found | ({rest[0]: bare} if len(rest) == 1 and (bare := _places(spare, _PLACE)) else {})
+    bare = len(rest) == 1 and (_places(spare, _PLACE) or _labelled(spare, "", layouts[rest[0]]))
+    return found | ({rest[0]: bare} if bare else {})
+
+
+def _labelled(labels: list[Any], name: str, layout: Layout | None) -> dict[Any, Any]:
+    """Find the columns of a field whose one coordinate is text, such as `flow_Oxford`."""
+    known = layout.cells.labels[0] if layout and len(layout.cells.labels) == 1 else ()
+    texts = {label: re.sub(rf"^{re.escape(name)}[_ .:@\[]+|\]$", "", str(label).strip()) for label in labels}
+    return {label: text for label, text in texts.items() if text in known and str(label).startswith(name)}
 
 
 def _places(labels: list[Any], pattern: str) -> dict[Any, list[float]]:
@@ -39,7 +47,7 @@ def _places(labels: list[Any], pattern: str) -> dict[Any, list[float]]:
 
 
 def _coordinate(text: str) -> float:
-    return float(as_numbers(text, np.datetime64(text))) if text.count("-") == 2 and "e" not in text else float(text)
+    return float(as_numbers(text, text)) if text.count("-") == 2 and "e" not in text else float(text)
 
 
 def from_wide(name: str, layout: Layout | None, places: Mapping[Any, list[float]], values: Array) -> Array:

@@ -43,8 +43,8 @@ def _plain_target(target: Target | Field) -> dict[str, Any]:
 def _pack(value: Any) -> Any:
     """Write a field's argument as plain data. An array of many numbers is a `.npy` file in base 64."""
     if isinstance(value, Coordinates):
-        columns = [_pack(column) for column in value.columns]
-        return {"shape": list(value.shape), "columns": columns, "grid": value.grid, "names": list(value.names)}
+        plain = {name: list(getattr(value, name)) for name in ("shape", "names", "dated")} | {"grid": value.grid}
+        return plain | {"columns": [*map(_pack, value.columns)], "labels": [*map(list, value.labels)]}
     if isinstance(value, Prior):
         return {"quantiles": _pack(value.quantiles)}
     if isinstance(value, np.ndarray):
@@ -56,8 +56,9 @@ def _unpack(value: Any) -> Any:
     match value:
         case {"quantiles": quantiles}:
             return Prior(_unpack(quantiles))
-        case {"shape": shape, "columns": columns, "grid": grid, "names": names}:
-            return Coordinates(tuple(shape), tuple(map(_unpack, columns)), grid, tuple(names))
+        case {"shape": shape, "columns": columns, "grid": grid, "names": names, "labels": labels, "dated": dated}:
+            columns, labels = tuple(map(_unpack, columns)), tuple(map(tuple, labels))
+            return Coordinates(tuple(shape), columns, grid, tuple(names), labels, tuple(dated))
     return from_npy(b64decode(value)) if isinstance(value, str) else value
 
 

@@ -84,6 +84,30 @@ def test_observations_that_no_run_can_make_are_said_to_be_so_and_where(change, w
     assert f"flow is farthest off at {where}" in match.message
 
 
+def test_a_pattern_that_is_faint_in_the_runs_cannot_explain_a_strong_one():
+    ripple = np.cos(DAYS)
+
+    def simulate(points):
+        return series.flow(points) + 0.01 * np.sin(90 * points[["a"]].to_numpy() * points[["b"]].to_numpy()) * ripple
+
+    match = matched(series.problem(simulate, hm.Field(series.observed() + 3 * ripple, at=DAYS, sd=0.3, length=5)))
+    assert match.status == "empty"
+
+
+def test_a_noisy_series_that_may_fizzle_is_matched_by_the_runs_that_take_off():
+    def simulate(points, seed):
+        rng = np.random.default_rng(seed)
+        return (series.flow(points) + 0.4 * rng.standard_normal((len(points), 20))) * (
+            rng.random((len(points), 1)) > 0.2
+        )
+
+    values = series.observed(0, 0.17 * np.eye(20))
+    match = matched(series.problem(simulate, hm.Field(values, sd=0.1)), 3, repeats=4)
+    size, kept = against_the_ellipse(match, *series.exact_posterior(values, 0.17 * np.eye(20)))
+    assert size < 1.6
+    assert kept > 0.98
+
+
 def test_errors_that_are_understated_are_widened():
     days = np.linspace(0, 40, 400)
     shapes = np.array([np.exp(-days / 15), np.sin(days / 6)])

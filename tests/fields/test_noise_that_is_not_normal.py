@@ -42,6 +42,11 @@ def test_two_modes_that_both_move_get_their_chances_and_are_stored():
     assert kept == [True, False, True]
 
 
+def test_a_rare_mode_is_found_from_three_replicates():
+    emulator = emulator_of(lambda x, rng: (rng.random(len(x)) > 0.1) * rng.poisson(50 + 100 * x.a), 3)
+    assert hm.NROY(hm.Problem(INPUTS, {"y": hm.Target(0, 0.5)}), {"y": emulator}).volume().value > 0.99
+
+
 ONE_MODE = {
     "normal": (lambda x, rng: 3 * x.a + rng.standard_normal(len(x)), -np.inf, np.inf),
     "counts": (lambda x, rng: rng.poisson(0.3 + 8 * x.a * x.b), 0, np.inf),

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import hmstudy as hm
 from hmstudy.cli import app
 from hmstudy.simulators.ensemble import read_ensemble
+from hmstudy.store.problems import describe, restore
 
 pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 DESIGN = series.design().assign(run=np.arange(1, 13))
@@ -236,3 +237,55 @@ def test_the_command_line_adds_outputs_from_their_own_file_and_takes_them_back(t
     ):
         assert (result := CliRunner().invoke(app, command + out)).exit_code == 0, result.output
     np.testing.assert_allclose(np.stack(hm.load(tmp_path / "out").runs["flow"]), FLOW)
+
+
+STATIONS = [f"station {letter}" for letter in "ABCDEFGHIJKLMNOPQRST"]
+BY_STATION = pd.DataFrame(FLOW, columns=STATIONS).iloc[:, ::-1]
+LABELLED = {
+    "wide": BY_STATION,
+    "Series": {"flow": [row for _, row in BY_STATION.iterrows()]},
+    "DataArray": xr.DataArray(BY_STATION, dims=["n", "where"]),
+    "long": BY_STATION.assign(run=DESIGN["run"]).melt("run", var_name="where", value_name="flow"),
+}
+
+
+@pytest.mark.parametrize("way", LABELLED)
+def test_labels_are_coordinates(way):
+    sds = pd.Series(np.arange(1, 21), STATIONS)
+    field = hm.Field(pd.Series(series.observed(), STATIONS), sd=sds[::-1])
+    assert field.sd.tolist() == sds.tolist()
+    assert restore(describe(series.problem(None, field))).targets["flow"] == field
+    table = read_ensemble(series.problem(None, field), DESIGN, ["flow"], outputs=LABELLED[way])
+    np.testing.assert_allclose(np.stack(table["flow"]), FLOW)
+
+
+def test_a_climate_models_calendar_is_read_in_days():
+    def times(year):
+        return xr.date_range(f"{year}-01-01", periods=20, freq="2D", calendar="noleap")
+
+    field = hm.Field(xr.DataArray(series.observed(), {"time": times(2000)}), sd=1)
+    assert np.diff(field.at.points[:, 0]).tolist() == [2] * 19
+    with pytest.raises(hm.InputError, match="has a value at time = 18"):
+        field.layout.of_one("flow", xr.DataArray(FLOW[0], {"time": times(1850)}))
+
+
+def test_rows_that_could_pair_in_two_ways_are_refused():
+    design, labels = DESIGN.drop(columns="run"), "run" + LONG["run"].astype(str)
+    with pytest.raises(hm.InputError, match="by index or by position"):
+        read_ensemble(series.problem(None), design.sort_values("a"), ["flow"], outputs=WIDE)
+    with pytest.raises(hm.InputError, match="not in the order of their run"):
+        read_ensemble(series.problem(None), design, ["flow"], outputs=LONG.assign(run=labels).sort_values("run"))
+
+
+def test_a_run_whose_file_is_absent_has_failed(tmp_path):
+    files = [
+        path for path in each_run(tmp_path, ".npy", lambda path, at: np.save(path, FLOW[at])) if path.stem != "run5"
+    ]
+    runs = hm.HistoryMatch(series.problem(None), 1, survivors=20).add(DESIGN, files).runs
+    assert runs.query("status == 'failed'")["run"].tolist() == [5]
+
+
+@pytest.mark.parametrize(("text", "column"), [('y\n1\n""\n3\n', "y"), ("1\n\n3\n\n", None), ("1.0,1.0\n,\n3,3\n", 2)])
+def test_a_blank_row_of_observations_is_a_gap(text, column, tmp_path):
+    (tmp_path / "o.csv").write_text(text)
+    np.testing.assert_array_equal(hm.read_field(tmp_path / "o.csv", column, sd=1).observed, [1, np.nan, 3])

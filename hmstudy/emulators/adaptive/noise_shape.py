@@ -89,12 +89,26 @@ def _in_handfuls(points: Array, groups: list[Array]) -> tuple[Array, list[Array]
     return points.repeat([*map(len, dealt)], axis=0), [np.sort(part) for parts in dealt for part in parts]
 
 
+def _common_gap(groups: list[Array], levels: Array, step: float) -> float | None:
+    """Return the middle of the widest gap among all the outputs, if it parts the replicates of several points."""
+    at = int(np.argmax(np.diff(levels)))
+    middle, width = float(levels[at : at + 2].mean()), levels[at + 1] - levels[at]
+    sides = [side for group in groups for side in (group[group < middle], group[group > middle]) if len(side) > 1]
+    variance = sum(len(side) * side.var() for side in sides) / max(sum(len(side) - 1 for side in sides), 1)
+    straddling = sum(group[0] < middle < group[-1] for group in groups)
+    return middle if straddling > FEWEST_PARTED and width > max(GAP * variance**0.5, FEWEST_STEPS * step) else None
+
+
 def parting(cube: Array, outputs: Array) -> Array | None:
     """Return the intercept and slopes of an output's value between its two modes, or None if it has only one."""
+    if not (everywhere := replicate_groups(cube, outputs, 2)[1]):
+        return None
+    step = np.diff(np.unique(outputs)).min()
+    if (value := _common_gap(everywhere, np.unique(outputs), step)) is not None:
+        return np.append(value, np.zeros(cube.shape[1]))
     points, groups = _in_handfuls(*replicate_groups(cube, outputs, FEWEST_TO_PART))
     if not groups:
         return None
-    step = np.diff(np.unique(outputs)).min()
     ends, parted = _widest_gaps(groups)
     if are_counts(outputs):  # A mode near 0 stands out on the log scale, however broad the other is.
         logs, apart = _widest_gaps([np.log1p(group) for group in groups])

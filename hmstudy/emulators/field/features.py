@@ -44,11 +44,15 @@ def informative_directions(cube: Array, runs: Array) -> Array:
     scores, patterns = principal_patterns(runs, min(MOST_PATTERNS, len(runs) // RUNS_PER_PATTERN))
     count, directions, gains = len(patterns), np.eye(len(patterns)), np.ones(1)
     signal = scores.T @ scores / len(scores)
+    noisy = Training.of(cube, scores[:, 0]).replicated
     for _ in range(2 * (count > 1)):
         errors = _left_out_errors(cube, scores, directions[:, 0])
         missed = errors.T @ errors / len(errors)
         # Counting the error twice leaves out what is mostly missed, whose errors are far from normal.
-        gains, directions = (part[..., ::-1] for part in eigh(signal - 2 * missed, np.eye(count) + missed))
+        gained, hidden = signal - 2 * missed, np.eye(count) + missed
+        if noisy:  # Turning the patterns would pick sums in which these runs' noise happens to cancel.
+            gained, hidden = np.diag(gained.diagonal()), np.diag(hidden.diagonal())
+        gains, directions = (part[..., ::-1] for part in eigh(gained, hidden))
     kept = directions[:, : int(np.clip(np.sum(gains > LEAST_GAIN), 1, cube.shape[1] + SPARE_FEATURES))]
     return patterns.T @ (kept / np.linalg.norm(kept, axis=0))
 

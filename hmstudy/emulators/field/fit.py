@@ -53,6 +53,10 @@ def fit_fields(runs: FieldRuns, workers: Workers) -> FieldModel:
     weights, judged, offsets, unused = _judged_features(runs, local)
     observed = sum(errors.field.values @ weights[name] for name, errors in runs.errors.items()) - offsets
     scores = np.column_stack([judged, _further_features(runs, local, judged)])
+    # Rounding must not make identical runs look like noisy replicates.
+    _, first, point = np.unique(runs.cube, axis=0, return_index=True, return_inverse=True)
+    if np.allclose(scores[first[point]], scores, rtol=0, atol=1e-10 * np.abs(scores).max()):
+        scores = scores[first[point]]
     start = FitRequest(space=runs.space, output="", cube=local, outputs=offsets, seed=runs.seed, known=runs.known)
     requests = [
         replace(

@@ -23,8 +23,8 @@ class FieldJudge:
 
     def _earlier(self) -> list[tuple[FieldTest, float]]:
         """Return each earlier test, newest first, with the factor that takes the newest's implausibility to its own."""
-        pairs = zip(self.tests[-2::-1], self.tests[:0:-1], strict=True)
-        return [(test, later.loosening * test.cutoff / self.newest.cutoff) for test, later in pairs]
+        pairs = zip(self.tests[-2::-1], self.newest.easings[::-1], strict=True)
+        return [(test, easing * test.cutoff / self.newest.cutoff) for test, easing in pairs]
 
     def score(self, cube: Array) -> Array:
         scores = self.newest.implausibility(self.newest.at(cube).misfit)

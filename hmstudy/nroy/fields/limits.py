@@ -21,6 +21,27 @@ LOST_RUNS = 0.01
 # A least misfit that honest errors would reach less often than this shows that no input fits.
 BY_CHANCE = 1e-4
 NOISE_DRAWS = 20
+# An earlier test is eased by a further factor while this much of the posterior lies past this share of its limit.
+FURTHER, PRESSING, EDGE, MOST_EASINGS = 1.5, 0.005, 0.9, 3
+
+
+def _posterior(judge: FieldJudge, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Return points of the cube, their log likelihoods, and the weights that make them a sample of the posterior."""
+    space = judge.newest.model.space
+    starts = space.uniform(PARTICLES, rng)
+    cube, logs, _ = tempered(lambda x: judge.log_likelihood(space.snap(x)), starts, PARTICLES, MOVES, rng, power=POWER)
+    return space.snap(cube), logs, softmax((1 - POWER) * logs)
+
+
+def _eased(earlier: Sequence[FieldTest], test: FieldTest, cube: Array, weights: Array) -> list[float]:
+    """Ease further each earlier test that cuts into the posterior, where the newest emulators are sure of it."""
+    sure = np.all(test.gaps(cube)[1] ** 2 < test.noises.mean(axis=0).diagonal(), axis=1)
+    sure &= test.model.unused < 1  # Features that leave much out see less than the earlier ones may have.
+    pressing = [
+        weights @ (sure & ~old.passes(cube, EDGE * easing * old.cutoff)) > PRESSING
+        for old, easing in zip(earlier, test.easings, strict=True)
+    ]
+    return [easing * FURTHER ** bool(pressed) for easing, pressed in zip(test.easings, pressing, strict=True)]
 
 
 @one_thread
@@ -31,19 +52,18 @@ def with_limit(
 
     A limit from chi-square would lose power with every feature. This one does not depend on how many there are.
     """
-    space, rng, judge = test.model.space, seed.rng(), FieldJudge([*earlier, test], targets)
-
-    def log_likelihood(cube: Array) -> Array:
-        return judge.log_likelihood(space.snap(cube))
-
-    cube, logs, _ = tempered(log_likelihood, space.uniform(PARTICLES, rng), PARTICLES, MOVES, rng, power=POWER)
-    cube, weights = space.snap(cube), softmax((1 - POWER) * logs)
+    rng = seed.rng()
+    cube, logs, weights = _posterior(FieldJudge([*earlier, test], targets), rng)
+    for _ in range(MOST_EASINGS):
+        if (easings := _eased(earlier, test, cube, weights)) == test.easings:
+            break
+        cube, logs, weights = _posterior(FieldJudge([*earlier, test := replace(test, easings=easings)], targets), rng)
     misfits, loss = test.at(cube).misfit, 2 * ndtr(-test.cutoff)
     floor, limit = misfits.min(), np.quantile(misfits, 1 - loss, weights=weights, method="inverted_cdf")
     # The truth may lie where the emulator does worse than it does on average over the posterior.
     errors, sds = test.model.left_out[:, :, : len(test.observed)]
     of_runs = float(np.quantile(test.fit(errors, sds).misfit, 1 - max(LOST_RUNS, loss)))
-    limit = max(limit, of_runs, floor + test.cutoff**2 * (limit < floor + 1))
+    limit = max(limit, of_runs, floor + test.cutoff**2)
     outside = floor / max(chdtri(len(test.observed), min(BY_CHANCE, loss)), of_runs)
 
     noise = rng.multivariate_normal(0 * test.observed, test.noises[0], NOISE_DRAWS * len(errors))

@@ -17,6 +17,8 @@ ALLOWANCE = 1.5
 # Errors that would have to be this many times as large as stated are not merely understated.
 GROSS = 2.0
 FAR_OFF = 3.0
+# A pattern may be this many of its sds among the runs at no more cost than one sd of error.
+REACH = 4.0
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,13 @@ def _unexplained(rows: Array, products: Array, known: Array, others: Array, most
     """
     variances, vectors = np.linalg.eigh(products[np.ix_(known, known)])
     kept = np.flatnonzero(variances > max(1e-3 * len(known), 1e-13 * variances[-1]))[::-1][:most]
-    mixes = np.eye(len(rows))[others]
-    mixes[:, known] -= products[np.ix_(others, known)] @ (vectors[:, kept] / variances[kept]) @ vectors[:, kept].T
+    variances, vectors = variances[kept], vectors[:, kept]
+    # Ridge regression: a pattern that is faint in the runs cannot explain one that is strong in the observations.
+    ridge, mixes = len(known) / REACH**2, np.eye(len(rows))[others]
+    shares = products[np.ix_(others, known)] @ vectors / (variances + ridge)
+    mixes[:, known] -= shares @ vectors.T
     squares = (mixes @ rows) ** 2
-    return np.column_stack([squares.sum(axis=1), squares.max(axis=1)]), len(kept)
+    return np.column_stack([squares.sum(axis=1) + ridge * np.sum(shares**2, axis=1), squares.max(axis=1)]), len(kept)
 
 
 def residuals(model: FieldModel, name: str, field: Field, point: Array) -> Array:

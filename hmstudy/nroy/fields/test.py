@@ -3,11 +3,11 @@
 A point's misfit is the squared Mahalanobis distance between the observed features and its predicted ones.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import chdtri, logsumexp, ndtr
 
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.protocol import State
@@ -60,8 +60,8 @@ class FieldTest:
     """The factor on each field's stated variances, which is 1 unless its observations show them to be too small."""
     shares: dict[str, list[Any]]
     """For each field, equally likely places in the priors of its discrepancy's sd and length."""
-    loosening: float = 1.0
-    """The factor by which the last wave's test is eased, now that this one has checked and replaced it."""
+    easings: list[float]
+    """The factor by which each earlier wave's test is eased, now that later runs have checked it."""
     losses: float = 0.0
     """The share of left-out runs that would fail if each were observed."""
     confirmed: bool = False
@@ -90,6 +90,11 @@ class FieldTest:
 
     def misfit_at(self, implausibility: float) -> float:
         return self.floor + (self.limit - self.floor) * (implausibility / self.cutoff) ** 2
+
+    def if_exact(self) -> "FieldTest":
+        """Return the test with about the limit that it would have if its emulators made no errors."""
+        freedom = min(self.model.judged, self.model.space.dimension)
+        return replace(self, limit=min(self.limit, self.floor + chdtri(freedom, 2 * ndtr(-self.cutoff))))
 
     def passes(self, cube: Array, implausibility: float) -> Array:
         """Return whether each point is under an implausibility. One feature alone settles most that are not."""

@@ -1,6 +1,7 @@
 """Charts of series and maps beside their observations."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hmstudy.report.charts.panels import Chart, Panel, floats
 from hmstudy.report.charts.style import GREY, INK, Spec, axis, colour_bar, faded, plain
 
 MOST_POINTS, MOST_PIXELS, MOST_DOTS = 500, 100, 2000
-MOST_SDS = 4
+MOST_SDS, MOST_TICKS = 4, 8
 DIVERGING = [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]]
 
 
@@ -44,11 +45,21 @@ def _name(at: Coordinates, number: int) -> str:
     return at.names[number] if at.names else "Coordinate" + f" {number % len(at.columns) + 1}" * (not is_series(at))
 
 
+def _axis(at: Coordinates, number: int, **options: Any) -> Spec:
+    """Return the axis of one coordinate, with a few of its own values as ticks if they are dates or labels."""
+    if at.dated and (at.dated[number] or at.labels[number]):
+        levels = np.unique(at.columns[number])
+        ticks = levels[_evenly(len(levels), MOST_TICKS)]
+        texts = [plain(str(each).removesuffix("T00:00:00")) for each in at.as_given(number, ticks)]
+        options |= {"tickvals": ticks.tolist(), "ticktext": texts}
+    return axis(_name(at, number), **options)
+
+
 class Series:
     """One panel of curves along a field's one coordinate."""
 
     def __init__(self, chart: Chart, name: str, at: Coordinates, title: str = "", y: Spec | None = None) -> None:
-        self.panel: Panel = chart.panel(axis(_name(at, 0)), y or axis(name), title)
+        self.panel: Panel = chart.panel(_axis(at, 0), y or axis(name), title)
         self.hover = f"{plain(_name(at, 0))} %{{x}}<br>%{{y:.5~g}}"
 
     def runs(self, x: Array, curves: Array, colour: str, label: str) -> None:
@@ -124,7 +135,7 @@ def maps(name: str, at: Coordinates, values: Mapping[str, Array], last: tuple[st
 def _map(chart: Chart, at: Coordinates, title: str, values: Array, scale: str) -> None:
     """Add a map whose last coordinate goes across, as in an array of latitude by longitude."""
     cells, across, down = shown_cells(at), plain(_name(at, -1)), plain(_name(at, -2))
-    panel = chart.panel(axis(_name(at, -1), showgrid=False), axis(_name(at, -2), showgrid=False), title)
+    panel = chart.panel(_axis(at, -1, showgrid=False), _axis(at, -2, showgrid=False), title)
     hover, (y, x) = f"{down} %{{y}}, {across} %{{x}}<br>", np.moveaxis(at.points[cells][..., -2:], -1, 0)
     if at.grid:
         image: Spec = {"x": floats(x[0]), "y": floats(y[:, 0]), "z": values.reshape(cells.shape).astype(np.float32)}
