@@ -82,7 +82,9 @@ def matched(case: Jetscape | Flyer, truth: int | None) -> dict:
             name: rng.multivariate_normal(each[truth], case.covariances[name]) for name, each in case.outputs.items()
         }
         targets = {name: case.field(name, values) for name, values in noisy.items()}
-    match = hm.HistoryMatch(hm.Problem({name: hm.Input(*ends) for name, ends in case.inputs.items()}, targets), 1)
+    match = hm.HistoryMatch(
+        hm.Problem({name: hm.Input(*ends) for name, ends in case.inputs.items()}, targets), 1, survivors=100
+    )
     match.add(case.design.iloc[rows], {name: each[rows] for name, each in case.outputs.items()})
     points = pd.DataFrame({name: rng.uniform(*ends, 25 * POINTS) for name, ends in case.inputs.items()})
     return {

@@ -102,7 +102,7 @@ def scored(key: tuple[str, int]) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     name, seed = key
     experiment, runs = Experiment(CASES[name], seed), RUNS_PER_INPUT * CASES[name].inputs
-    points, weights, best = experiment.posterior(*((300, 4500) if name == "reservoir" else (1500, 45_000)))
+    points, weights, best = experiment.posterior(*((200, 3000) if name == "reservoir" else (1500, 45_000)))
     started = time.perf_counter()
     match = hm.history_match(experiment.problem, WAVES, runs, seed)
     seconds, table = time.perf_counter() - started, pd.DataFrame(points, columns=experiment.names)

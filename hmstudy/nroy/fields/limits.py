@@ -16,8 +16,8 @@ from hmstudy.workers import one_thread
 PARTICLES, MOVES = 2000, 6
 # Points are drawn from the posterior to this power, so that many fall in its tail, and are then weighted.
 POWER = 0.45
-# The emulator's error alone may fail so many of the runs that are left out.
-LOST_RUNS = 0.01
+# The few largest errors of the runs that are left out understate a heavy tail.
+TAIL_MARGIN = 1.5
 # A least misfit that honest errors would reach less often than this shows that no input fits.
 BY_CHANCE = 1e-4
 NOISE_DRAWS = 20
@@ -62,7 +62,7 @@ def with_limit(
     floor, limit = misfits.min(), np.quantile(misfits, 1 - loss, weights=weights, method="inverted_cdf")
     # The truth may lie where the emulator does worse than it does on average over the posterior.
     errors, sds = test.model.left_out[:, :, : len(test.observed)]
-    of_runs = float(np.quantile(test.fit(errors, sds).misfit, 1 - max(LOST_RUNS, loss)))
+    of_runs = TAIL_MARGIN * float(np.quantile(test.fit(errors, sds).misfit, 1 - loss))
     limit = max(limit, of_runs, floor + test.cutoff**2)
     outside = floor / max(chdtri(len(test.observed), min(BY_CHANCE, loss)), of_runs)
 
