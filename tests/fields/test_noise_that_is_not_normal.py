@@ -47,6 +47,15 @@ def test_a_rare_mode_is_found_from_three_replicates():
     assert hm.NROY(hm.Problem(INPUTS, {"y": hm.Target(0, 0.5)}), {"y": emulator}).volume().value > 0.99
 
 
+def test_two_modes_claim_nothing_along_an_input_that_never_varied():
+    rng = np.random.default_rng(0)
+    runs = pd.DataFrame({"a": rng.random(20).repeat(10), "b": 0.9})
+    runs["y"] = (rng.random(200) > 0.3) * rng.normal(50 + 50 * runs.a, 2)
+    match = hm.HistoryMatch(hm.Problem(INPUTS, {"y": hm.Target(60, 1)}), 1, survivors=100).add(runs)
+    assert len(match.emulators["y"].modes) == 2
+    assert match.nroy.contains(pd.DataFrame({"a": [0.9, 0.9], "b": [0.2, 0.9]})).tolist() == [True, False]
+
+
 ONE_MODE = {
     "normal": (lambda x, rng: 3 * x.a + rng.standard_normal(len(x)), -np.inf, np.inf),
     "counts": (lambda x, rng: rng.poisson(0.3 + 8 * x.a * x.b), 0, np.inf),

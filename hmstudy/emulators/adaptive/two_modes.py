@@ -29,7 +29,7 @@ class TwoModes(Emulator):
     def __post_init__(self) -> None:
         bounds = self.lower.bounds_declared[0], self.upper.bounds_declared[1]
         vars(self).update(space=self.lower.space, output=self.lower.output, limits=Limits(bounds))
-        vars(self)["notes"] = (f"{self.output} has two modes, and is emulated in each apart.",)
+        vars(self)["notes"] = (f"{self.output} has two modes, and is emulated in each apart.", *self.upper.notes)
 
     @property
     def modes(self) -> tuple[Average, Average]:
@@ -93,6 +93,10 @@ class TwoModes(Emulator):
     @property
     def noise_is_measured(self) -> bool:
         return True
+
+    @property
+    def unseen_share(self) -> float:
+        return self.upper.unseen_share
 
     def relevance(self) -> Array:
         return np.maximum(*(mode.relevance() for mode in self.modes))

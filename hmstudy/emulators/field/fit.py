@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hmstudy.emulators.adaptive.average import Average
-from hmstudy.emulators.adaptive.fit import fit_average
+from hmstudy.emulators.adaptive.fit_average import fit_average
 from hmstudy.emulators.field.errors import Errors
 from hmstudy.emulators.field.features import informative_directions
 from hmstudy.emulators.field.model import FieldModel, Patterns

@@ -21,7 +21,9 @@ TAIL_MARGIN = 1.5
 # A least misfit that honest errors would reach less often than this shows that no input fits.
 BY_CHANCE = 1e-4
 NOISE_DRAWS = 20
-# An earlier test is eased by a further factor while this much of the posterior lies past this share of its limit.
+# An earlier test is always eased by this much, and by more if new runs show that its emulators were too sure.
+EASING = 1.25
+# It is eased by a further factor while this much of the posterior lies past this share of its limit.
 FURTHER, PRESSING, EDGE, MOST_EASINGS = 1.5, 0.005, 0.9, 3
 
 
