@@ -10,6 +10,7 @@ from hmstudy.emulators.odd_values import notes_on_values
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError, warn
 from hmstudy.problem import MAX_RUNS, Input, Output, Space, Target, require_count
+from hmstudy.problem.cells import has_array
 from hmstudy.seeds import Seed
 from hmstudy.strategies import roles
 from hmstudy.strategies.names import FITS
@@ -41,6 +42,8 @@ def fit_emulator(
     require_count("degree", degree)
     if len(runs) > MAX_RUNS:
         raise InputError(f"{len(runs):,} runs is past the limit of {MAX_RUNS:,}")
+    if isinstance(runs, pd.DataFrame) and has_array(runs.get(output, ())).any():
+        raise InputError(f"{output!r} is a series or a map; add the runs to an hm.HistoryMatch to emulate it")
     request = FitRequest.of(
         Space(inputs), runs, output, seed=Seed.of(seed), degree=degree, lengths=lengths, target=target
     )

@@ -36,7 +36,7 @@ class FitRequest:
     target: Target | None = None
     """The output's target, if it has one. Accuracy matters most near it."""
     targets: int = 1
-    """How many targets the truth must pass, this output's among them."""
+    """How many targets the truth must pass, this output's among them. It is 0 for a match's forecast."""
     previous: Any = None
     """The emulator that the same strategy fitted at the wave before."""
     validation: tuple[Array, Array] | None = None

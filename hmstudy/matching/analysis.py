@@ -110,7 +110,7 @@ def _fit_all(
             degree=settings.degree,
             lengths=settings.lengths,
             target=problem.numbers.get(output),
-            targets=problem.tests if output in problem.targets and settings.nth in (None, 1) else 1,
+            targets=(problem.tests if settings.nth in (None, 1) else 1) * (output in problem.targets),
             previous=previous.get(output),
             validation=(cube, values) if len(values) else None,
             known=problem.known_of(output),

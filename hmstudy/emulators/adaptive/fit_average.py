@@ -67,8 +67,8 @@ def _member(request: FitRequest, model: Model, last_shortfall: float | None, **p
     mostly on the emulator's own variance, so that they cost little once noise sets the size.
     """
     complexity, leverage = model.complexity, float(np.mean(model.leverage))
-    if last_shortfall is None:  # with no check yet, expect what first emulators typically show
-        last_shortfall = 1 + 150 * (complexity + leverage) ** 2
+    if last_shortfall is None:  # With no check yet, expect what first emulators show, unless no truth is at stake.
+        last_shortfall = 1 + 150 * (complexity + leverage) ** 2 * bool(request.targets)
     doubt = model.flattery * min(max(last_shortfall, 1.0) ** 0.3, 3.0)
     # Errors far below the target's sd can be given the benefit of the doubt at no cost in size.
     spare = 2 if model.suffices(request.target, share=0.1) else 1
