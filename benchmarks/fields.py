@@ -22,7 +22,7 @@ from scipy.stats import multivariate_t, qmc
 import hmstudy as hm
 from benchmarks.field_problems import HELD_OUT, TUNING, Array, Case
 from benchmarks.measuring import heading, row
-from hmstudy.nroy.tempering import tempered
+from hmstudy.problem.tempering import tempered
 
 CASES, WAVES, RUNS_PER_INPUT, HELD = TUNING | HELD_OUT, 4, 12, 0.997
 

@@ -1,9 +1,11 @@
 from hmstudy.analysis.calibration import best_fit as best_fit
 from hmstudy.analysis.calibration import posterior as posterior
+from hmstudy.analysis.candidates import rank_observations as rank_observations
 from hmstudy.analysis.comparison import compare as compare
 from hmstudy.analysis.comparison import summarise as summarise
 from hmstudy.analysis.composition import composition as composition
 from hmstudy.analysis.line import along_line as along_line
+from hmstudy.analysis.projection_ensemble import projection_ensemble as projection_ensemble
 from hmstudy.analysis.pseudo_truths import truth_kept as truth_kept
 from hmstudy.analysis.ranges import nroy_ranges as nroy_ranges
 from hmstudy.analysis.reality import reality as reality
@@ -21,6 +23,7 @@ from hmstudy.api.match import history_match as history_match
 from hmstudy.api.results import Results as Results
 from hmstudy.api.results import load as load
 from hmstudy.api.results import write_report as write_report
+from hmstudy.api.studies import revise_study as revise_study
 from hmstudy.api.studies import run_study as run_study
 from hmstudy.emulators.protocol import Emulator as Emulator
 from hmstudy.errors import HmstudyError as HmstudyError
@@ -30,6 +33,7 @@ from hmstudy.examples.builtin import builtin_problem as builtin_problem
 from hmstudy.files.observations import read_field as read_field
 from hmstudy.files.reading import read_table as read_table
 from hmstudy.nroy.region import NROY as NROY
+from hmstudy.problem import Approximation as Approximation
 from hmstudy.problem import Field as Field
 from hmstudy.problem import Input as Input
 from hmstudy.problem import Output as Output

@@ -12,8 +12,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import hmstudy as hm
-from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.protocol import as_emulator
+from hmstudy.emulators.states import emulator_from_state
 from hmstudy.seeds import Seed
 
 pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")

@@ -1,11 +1,13 @@
 """Calibration beside history matching: a Bayesian posterior for the inputs, and the input that fits best.
 
-The prior is uniform. Errors of observation, discrepancy and emulator are normal and independent between targets. This
+Errors of observation, discrepancy and emulator are normal and independent between targets. This
 is not the paper's exp(-I) weighting, which is in `composition`.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ import pandas as pd
 from scipy.optimize import minimize
 
 from hmstudy.analysis.subject import Subject
-from hmstudy.nroy.tempering import tempered
+from hmstudy.errors import InputError
 from hmstudy.problem import Array, require_count
+from hmstudy.problem.priors import InputPrior, priors_of
+from hmstudy.problem.tempering import tempered
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -30,9 +34,13 @@ class InputPosterior:
     within_nroy: bool
 
     def summary(self) -> pd.DataFrame:
-        """Return each input's `mean`, `sd` and `median`, and its central 95% interval from `low` to `high`."""
-        limits = {name: self.sample.quantile(p) for name, p in (("low", 0.025), ("median", 0.5), ("high", 0.975))}
-        return pd.DataFrame({"mean": self.sample.mean(), "sd": self.sample.std(), **limits}).rename_axis("input")
+        """Return each input's `mean`, `sd` and `median`, and its central 95% interval from `low` to `high`.
+
+        A choice has a row such as "scheme = wet" for each value that was drawn, whose `mean` is its probability.
+        """
+        draws = pd.get_dummies(self.sample, prefix_sep=" = ", dtype=float)
+        limits = {name: draws.quantile(p) for name, p in (("low", 0.025), ("median", 0.5), ("high", 0.975))}
+        return pd.DataFrame({"mean": draws.mean(), "sd": draws.std(), **limits}).rename_axis("input")
 
     def __repr__(self) -> str:
         return f"Posterior: {len(self.sample):,} draws, effective sample size {self.ess:,.0f}\n{self.summary()}"
@@ -71,9 +79,14 @@ class _Model:
         return np.nan_to_num(total, nan=-1e300, neginf=-1e300)
 
     def allows(self, cube: Array) -> Array:
-        if not self.within_nroy or not len(cube):
-            return np.ones(len(cube), bool)
-        return self.subject.region.keeps(self.subject.space.snap(cube))
+        cube = self.subject.space.snap(cube)
+        return self.subject.region.keeps(cube) if self.within_nroy and len(cube) else self.subject.space.allows(cube)
+
+    def log_posterior(self, priors: Mapping[str, InputPrior], cube: Array) -> Array:
+        space, total = self.subject.space, self.log_likelihood(cube)
+        for name in (name for name in priors if name in space.varying):
+            total += priors[name].log_density(space.free[name], space.snap(cube)[:, space.names.index(name)])
+        return np.nan_to_num(total, nan=-1e300, neginf=-1e300, posinf=1e3)
 
 
 def _prior_draws(source: Any, count: int, within_nroy: bool, seed: Seed) -> tuple[_Model, Array]:
@@ -86,21 +99,34 @@ def _prior_draws(source: Any, count: int, within_nroy: bool, seed: Seed) -> tupl
 
 @one_thread
 def posterior(
-    source: Any, *, n: int = 4000, moves: int = 20, within_nroy: bool = True, seed: int | None = 0
+    source: Any,
+    *,
+    n: int = 4000,
+    moves: int = 20,
+    within_nroy: bool = True,
+    priors: Mapping[str, Any] | None = None,
+    seed: int | None = 0,
 ) -> InputPosterior:
     """Draw `n` points from the posterior of the inputs, by sequential Monte Carlo.
 
     The likelihood is tempered, and at each temperature the points are resampled and make `moves` Metropolis steps. The
-    prior is uniform over NROY space, or over all inputs if that space is empty or `within_nroy` is false.
+    draws lie in NROY space, or anywhere if that space is empty or `within_nroy` is false. `priors` gives a SciPy
+    distribution for any input, in place of the problem's `priors`. The other inputs are uniform on their scales.
     """
     require_count("n", n, 10)
     require_count("moves", moves, 0)
     stream = Seed.of(seed)
     model, cube = _prior_draws(source, n, within_nroy, stream)
     rng, starts = stream.child("posterior").rng(), len(cube)
-    cube, _, ancestors = tempered(model.log_likelihood, cube, n, moves, rng, model.allows)
-    sample = model.subject.space.from_cube(cube)
-    return InputPosterior(sample, _effective_size(cube, ancestors, starts), model.within_nroy)
+    space = model.subject.space
+    chosen = model.subject.priors if priors is None else priors_of(priors, space.inputs)
+    cube, logs, ancestors = tempered(partial(model.log_posterior, chosen), cube, n, moves, rng, model.allows)
+    if chosen and logs.max() <= -1e300:
+        raise InputError(
+            "the priors give no weight to any input that was found to fit; they contradict the observations"
+        )
+    cube = space.snap(cube)
+    return InputPosterior(space.from_cube(cube), _effective_size(cube, ancestors, starts), model.within_nroy)
 
 
 def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
@@ -108,7 +134,7 @@ def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
 
     Families with different first ancestors are nearly independent, so their sums give the variance of a mean.
     """
-    centred = pd.DataFrame(cube - cube.mean(axis=0))
+    centred = pd.DataFrame(cube - cube.mean(axis=0)).loc[:, np.ptp(cube, axis=0) > 0]
     between_families = 1 - np.sum((np.bincount(ancestors, minlength=starts) / len(cube)) ** 2)
     squares = (centred.groupby(ancestors).sum() ** 2).sum()
     sizes = len(cube) * (centred**2).sum() * between_families / squares

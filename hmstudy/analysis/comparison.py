@@ -67,6 +67,8 @@ def progress(results: Any) -> pd.DataFrame:
     """
     waves = waves_with_endings(results)
     waves = waves.astype({"truth_kept": float, "perfect": float}).sort_values("wave", kind="stable")
+    if "total_cost" in waves:  # Runs of approximations count by their cost.
+        waves["total_runs"] = waves["total_cost"].fillna(waves["total_runs"])
     waves["total_seconds"] = waves.groupby(MATCH)["seconds"].cumsum()
     last = waves.groupby(ARM)["wave"].transform("max")
     ended = waves[(waves["ended"] | (waves["status"] == "empty")) & ~waves.duplicated(MATCH, keep="last")]

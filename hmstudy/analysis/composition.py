@@ -14,6 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from hmstudy.analysis.subject import Subject, history_of, pick
 from hmstudy.analysis.truth import true_outputs
 from hmstudy.examples.builtin import builtin
+from hmstudy.matching.history import REVISION
 from hmstudy.problem import Array, Field, Problem, Target
 from hmstudy.simulators.running import all_runs_of
 
@@ -55,7 +56,8 @@ def composition(
         truth = None if output in matched.fields else _truth(matched, name)
         waves = source.waves.query("problem == @arm.problem and condition == @arm.condition")
         waves = waves if branches is None else waves[waves["branch"].isin(branches)]
-        ends = [1, int(waves["wave"].max())] if len(waves) else [1]
+        first_wave = max(waves.loc[waves["kind"] == REVISION, "wave"], default=1)
+        ends = [first_wave, int(waves["wave"].max())] if len(waves) else [1]
         if truth:
             samples = source.table(
                 "samples", branch=waves["branch"].unique(), wave=ends, replicate=range(1, replicates + 1), **keys
@@ -67,7 +69,11 @@ def composition(
             }
     else:
         history = history_of(source)
-        matched, histories, ends = history.problem, {history.settings.strategy.name: history}, [1, len(history.waves)]
+        matched, histories, ends = (
+            history.problem,
+            {history.settings.strategy.name: history},
+            [history.first_wave, history.next_wave - 1],
+        )
         output, truth = pick(list(matched.targets), output), None
     if truth:
         # A table with no rows has no columns either.

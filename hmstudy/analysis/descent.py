@@ -34,6 +34,7 @@ class Descent:
         self.movable = np.array([not limits.integer for limits in subject.space.free.values()])
 
     def _misses(self, cube: Array) -> Array:
+        cube = cube if self.subject.space.is_box else self.subject.space.feasible.settle(cube)
         means = (emulator.mean(cube) for emulator in self.emulators)
         gaps = [mean - judge.target.nearest(mean) for mean, judge in zip(means, self.judges, strict=True)]
         misses = np.reshape(gaps, (-1, len(cube))).T / self.sds
@@ -62,7 +63,7 @@ class Descent:
             better = (new**2).sum(axis=1) < (misses[rows] ** 2).sum(axis=1)
             cube[rows[better]], misses[rows[better]] = tried[better], new[better]
             damping[rows] = np.where(better, np.maximum(damping[rows] / 10, 1e-10), np.maximum(10 * damping[rows], 0.1))
-        return cube
+        return self.subject.space.snap(cube)
 
     def _step(self, cube: Array, misses: Array, low: Array, high: Array, damping: Array) -> Array:
         slopes = self._slopes(cube, misses)

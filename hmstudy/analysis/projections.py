@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -11,11 +12,11 @@ from scipy.spatial import KDTree
 
 from hmstudy.analysis.descent import Descent
 from hmstudy.analysis.subject import Subject, pick_each
-from hmstudy.problem import Array, Input, require_count
+from hmstudy.problem import Array, Input, Space, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
-BINS = 12
+BINS, FEASIBLE_POINTS = 12, 30_000
 # In bins. A sample has only a few points for each cell, and their noise would read as structure.
 BLUR = 0.7
 # An axis closes in on NROY space when that spans less than this share of the input's range.
@@ -55,27 +56,34 @@ def projections(
     require_count("steps", steps, 0)
     subject, stream = Subject.of(source, wave), Seed.of(seed)
     space, sample = subject.space, subject.some_points(stream)
-    names = pick_each(space.names, names, "input")
+    names = pick_each(space.varying, names, "input")
     axes = {name: space.names.index(name) for name in names}
     # Fewer for a small sample, whose gaps would read as holes in the space.
     bins = int(np.clip((len(sample) / 4) ** 0.5, 4, BINS)) if len(sample) else BINS
     bins *= 1 if len(names) > 1 else 5
-    edges = {name: _edges(space.free[name], sample[:, axis], bins) for name, axis in axes.items()}
+    edges = {name: _edges(space, axis, sample[:, axis], bins) for name, axis in axes.items()}
     grid = _Grid(axes, {name: space.free[name].to_cube(edges[name]) for name in names})
-    shares = {name: np.diff(grid.edges[name]) / 2 for name in names}
+    shares = partial(_shares, grid, None if space.is_box else space.uniform(FEASIBLE_POINTS, stream.child("all").rng()))
     weight, volume = 1 / max(len(sample), 1), subject.region.volume().value
     blur = {name: 0 if space.free[name].integer else BLUR for name in names}
     density = {
         (a, b): np.minimum(
-            volume * weight * _smoothed(grid.counts(sample, a, b) / np.outer(shares[a], shares[b]), [blur[a], blur[b]]),
+            volume * weight * _smoothed(grid.counts(sample, a, b) / shares(a, b), [blur[a], blur[b]]),
             1,
         )
         for a, b in grid.pairs
     }
-    marginals = {name: weight * grid.counts(sample, name) / shares[name] for name in names}
+    marginals = {name: weight * grid.counts(sample, name) / shares(name) for name in names}
     return Projections(
         edges, marginals, density, _least(subject, grid, sample, steps, stream) if grid.pairs and steps else {}
     )
+
+
+def _shares(grid: "_Grid", feasible: Array | None, *names: str) -> Array:
+    """Return the share of the input space behind each cell, from a sample of it unless it is the whole cube."""
+    if feasible is None:
+        return reduce(np.multiply.outer, [np.diff(grid.edges[name]) / 2 for name in names])
+    return np.maximum(grid.counts(feasible, *names), 1) / len(feasible)
 
 
 def _smoothed(cells: Array, widths: list[float]) -> Array:
@@ -84,9 +92,10 @@ def _smoothed(cells: Array, widths: list[float]) -> Array:
     return occupied * gaussian_filter(cells, widths) / np.maximum(gaussian_filter(1.0 * occupied, widths), 1e-9)
 
 
-def _edges(limits: Input, coordinates: Array, bins: int) -> Array:
-    low, high = -1.0, 1.0
-    if len(coordinates) > 1 and 0 < np.ptp(coordinates) < 2 * ZOOM_BELOW:
+def _edges(space: Space, axis: int, coordinates: Array, bins: int) -> Array:
+    limits = space.free[space.names[axis]]
+    low, high = (-1.0, 1.0) if space.is_box else (space.feasible.low[axis] + 1e-9, space.feasible.high[axis] - 1e-9)
+    if len(coordinates) > 1 and 0 < np.ptp(coordinates) < (high - low) * ZOOM_BELOW:
         margin = np.ptp(coordinates) / 5
         low, high = max(coordinates.min() - margin, low), min(coordinates.max() + margin, high)
     return bin_edges(limits, low, high, bins)

@@ -52,7 +52,8 @@ def truth_kept(match: Any, *, wave: int | None = None, seed: int | None = 0) -> 
 
     For an earlier `wave`, the later runs are used too. No estimate can allow for a region that no run hints at.
     """
-    whole, history, stream = history_of(match), history_of(match, wave), Seed.of(seed)
+    history, stream = history_of(match, wave), Seed.of(seed)
+    whole = history_of(match).stages[len(history.stages) - 1]
     targets, fields = history.nroy.targets, history.nroy.fields
     if not history.nroy.judged:
         raise InputError("no target has been judged yet, so nothing is ruled out")
@@ -65,7 +66,7 @@ def truth_kept(match: Any, *, wave: int | None = None, seed: int | None = 0) -> 
     else:
         kept = _kept_under_draws(history, best, stream)
     losses = _losses_of_runs(targets, best, fields, rule, stream.child("runs").rng())
-    if fields and whole.field_judge and history is not whole and len(later := whole.waves[-1].sample):
+    if fields and whole.field_judge and history.next_wave < whole.next_wave and len(later := whole.waves[-1].sample):
         cube = history.problem.space.to_cube(later)
         kept = kept * (softmax(whole.field_judge.log_likelihood(cube)) @ fields.passes(cube, rule.cutoff))
     # The last emulators' misses on the newest runs may or may not have been mended by learning from them.

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import ks_2samp
 
 from hmstudy.analysis.subject import Subject
 from hmstudy.problem import Array, Input
 from hmstudy.seeds import Seed
 
+FEASIBLE_POINTS = 4000
 LIMITS = {"low": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "high": 1.0}
 
 
@@ -17,16 +19,27 @@ def nroy_ranges(source: Any, wave: int | None = None, *, seed: int | None = 0) -
 
     `range_left` is the share of the input's range, on its own scale, from `low` to `high`. `constraint` is the
     Kolmogorov distance of its values from uniform: 0 if nothing was learnt of this input alone, towards 1 if much was.
+    With constraints, that distance is from all feasible points. A choice is numbered from 0 in these columns, and a
+    further one, `choices`, has the share of the space that each of its texts holds.
     """
     subject = Subject.of(source, wave)
     space, cube = subject.space, subject.some_points(Seed.of(seed))
-    table = space.from_cube(cube)[space.names].quantile(list(LIMITS.values()), interpolation="nearest").T.astype(float)
+    points = space.from_cube(cube)
+    table = space.as_numbers(points).quantile(list(LIMITS.values()), interpolation="nearest").T.astype(float)
     table.columns = list(LIMITS)
     # An integer stands for the whole cell round it.
     cells = [_cell_limits(limits, cube[:, axis]) for axis, limits in enumerate(space.free.values())]
     table["range_left"] = [(upper.max() - lower.min()) / 2 if len(cube) else 0.0 for lower, upper in cells]
     table["constraint"] = [_distance_from_uniform(*cell) if len(cube) else np.nan for cell in cells]
-    return table.rename_axis("input")
+    if not space.is_box and len(cube):
+        table["range_left"] *= 2 / (space.feasible.high - space.feasible.low)
+        feasible = space.uniform(FEASIBLE_POINTS, Seed.of(seed).child("feasible").rng())
+        table["constraint"] = ks_2samp(cube.round(12), feasible.round(12), method="asymp").statistic
+    if shares := {
+        name: points[name].value_counts(normalize=True).to_dict() for name in space.varying if space.free[name].choices
+    }:
+        table["choices"] = pd.Series(shares, dtype=object)
+    return table.loc[space.varying].rename_axis("input")
 
 
 def _cell_limits(limits: Input, coordinates: Array) -> tuple[Array, Array]:
@@ -47,6 +60,7 @@ def most_constrained(source: Any, count: int) -> list[str]:
     An input that keeps its whole range but is correlated with another counts as constrained too.
     """
     subject = Subject.of(source)
-    ties = pd.DataFrame(subject.some_points(Seed(0))).corr().abs() - np.eye(subject.space.dimension)
-    strength = (nroy_ranges(subject)["constraint"] + ties.max().fillna(0).to_numpy() / 2).fillna(0)
+    points = pd.DataFrame(subject.some_points(Seed(0)), columns=subject.space.names)[subject.space.varying]
+    ties = points.corr().abs() - np.eye(points.shape[1])
+    strength = (nroy_ranges(subject)["constraint"] + ties.max().fillna(0) / 2).fillna(0)
     return list(strength.index[strength.rank(method="first", ascending=False) <= count])

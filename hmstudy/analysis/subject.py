@@ -14,6 +14,7 @@ from hmstudy.nroy.fields.emulator import FieldEmulator
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
 from hmstudy.problem import Array, Field, Input, Space, Target, find_column
+from hmstudy.problem.priors import InputPrior
 from hmstudy.seeds import Seed
 
 
@@ -25,9 +26,9 @@ def history_of(match: Any, wave: int | None = None) -> History:
         raise InputError(f"expected a match, not {type(match).__name__}")
     if not history.waves:
         raise InputError("this match has no waves yet; add runs first")
-    if wave is not None and wave not in range(1, len(history.waves) + 1):
-        raise InputError(f"no wave {wave!r}; this match has waves 1 to {len(history.waves)}")
-    return history if wave in (None, len(history.waves)) else history.until(int(wave or 0))
+    if wave is not None and wave not in range(1, history.next_wave):
+        raise InputError(f"no wave {wave!r}; this match has waves 1 to {history.next_wave - 1}")
+    return history if wave in (None, history.next_wave - 1) else history.until(int(wave or 0))
 
 
 def pick(names: list[str], name: str | None, what: str = "output") -> str:
@@ -63,6 +64,7 @@ class Subject:
 
     fields: Mapping[str, FieldEmulator] = field(default_factory=dict)
     """The emulator of each series or map. `emulators`, `broad` and `targets` have only single numbers."""
+    priors: Mapping[str, InputPrior] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Any, wave: int | None = None, inputs: Mapping[str, Input] | None = None) -> "Subject":
@@ -85,7 +87,17 @@ class Subject:
         first = {output: fit for wave in reversed(history.waves) for output, fit in wave.emulators.items()}
         broad = newest if history.settings.strategy.cumulative else first
         nroy = history.nroy
-        return cls(nroy.space, newest, broad, nroy.targets, last.rule, nroy, last.sample, history.field_emulators)
+        return cls(
+            nroy.space,
+            newest,
+            broad,
+            nroy.targets,
+            last.rule,
+            nroy,
+            last.sample,
+            history.field_emulators,
+            history.problem.priors,
+        )
 
     @classmethod
     def with_targets(cls, source: Any, wave: int | None = None) -> "Subject":

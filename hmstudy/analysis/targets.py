@@ -93,5 +93,7 @@ class TargetVerdicts:
     def _can_meet(self, pair: list[str]) -> bool:
         starts = self.cube[np.argsort(self.scores[pair].max(axis=1).to_numpy())[:SEARCH_STARTS]]
         found = Descent(self.subject, starts, pair).run(starts, -np.ones_like(starts), np.ones_like(starts), 20)
-        scores = self.subject.region.screen.score_by_target(found)
+        scores = self.subject.region.screen.score_by_target(
+            np.vstack([starts, found[self.subject.space.allows(found)]])
+        )
         return bool(np.maximum(*(scores[name] for name in pair)).min() < self.subject.rule.cutoff)

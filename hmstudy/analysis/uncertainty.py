@@ -15,7 +15,7 @@ from hmstudy.problem.cells import as_column
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
-TOLERATED_OUTSIDE = 0.01
+TOLERATED_OUTSIDE, MOST_ROUNDS = 0.01, 50
 
 
 @one_thread
@@ -42,7 +42,7 @@ def uncertainty(
     elif over is None and subject.nroy is not None:
         points = space.from_cube(subject.sample(n, stream))
     else:
-        points = _draw_inputs(space, {} if over is None else over, n, rng)
+        points = _feasible_inputs(space, {} if over is None else over, n, rng)
     cube = space.to_cube(points)
     # The paper's later emulators know nothing of the space that earlier waves ruled out.
     trusted = np.ones(len(cube), bool) if over is None or emulators == subject.broad else subject.region.keeps(cube)
@@ -57,17 +57,40 @@ def uncertainty(
     return pd.concat([points.drop(columns=list(draws), errors="ignore"), pd.DataFrame(draws)], axis=1)
 
 
+def _feasible_inputs(
+    space: Space, distributions: Mapping[Any, Any], count: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Draw inputs, and draw again for those that break a constraint."""
+    if not (space.constraints and distributions):
+        return _draw_inputs(space, distributions, count, rng)
+    found: list[pd.DataFrame] = []
+    while sum(map(len, found)) < count:
+        if len(found) == MOST_ROUNDS:
+            raise InputError("too few draws from these distributions meet the constraints; give a DataFrame of inputs")
+        points = _draw_inputs(space, distributions, count, rng)
+        found.append(points[space.allows(space.to_cube(points))])
+    return pd.concat(found, ignore_index=True).head(count)
+
+
 def _draw_inputs(space: Space, distributions: Mapping[Any, Any], count: int, rng: np.random.Generator) -> pd.DataFrame:
     if not isinstance(distributions, Mapping):
         raise InputError("give the distributions by input name, such as {'a': scipy.stats.norm(0, 0.1)}")
     points = space.from_cube(space.uniform(count, rng))
+    named = {name for key in distributions for name in (key if isinstance(key, tuple) else [key])}
+    if not space.is_box and (tied := named & space.feasible.tied):
+        raise InputError(f"{min(tied)} is part of a sum, so it cannot be drawn alone; give a DataFrame of inputs")
     for key, distribution in distributions.items():
-        names = pick_each(space.names, key if isinstance(key, tuple) else [key], "varying input")
+        names = pick_each(space.varying, key if isinstance(key, tuple) else [key], "varying input")
+        if space.free[names[0]].choices:
+            if not isinstance(distribution, str):
+                raise InputError(f"{names[0]} is a choice; give one of its texts, or leave it out")
+            points[names[0]] = distribution
+            continue
         values = np.reshape(_draw(key, distribution, count, rng), (count, -1))
         if values.shape[1] != len(names):
             raise InputError(f"the distribution of {key!r} has {values.shape[1]} dimensions, not {len(names)}")
         for name, column in zip(names, values.T, strict=True):
-            limits = space.free[name]
+            limits = space.inputs[name]
             points[name] = np.rint(column) if limits.integer else column
             outside = 1 - points[name].between(limits.low, limits.high).mean()
             if outside > TOLERATED_OUTSIDE:

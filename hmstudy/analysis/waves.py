@@ -8,11 +8,12 @@ FINDINGS = ["wave", "runs", "failed", "nroy", "nroy_low", "nroy_high", "rule", "
 
 
 def wave_rows(history: History) -> pd.DataFrame:
-    return pd.DataFrame(map(_row, history.waves), columns=[*FINDINGS, "kind", "seconds"])
+    table = pd.DataFrame(map(_row, history.every_wave), columns=[*FINDINGS, "kind", "seconds", "cheap_runs", "cost"])
+    return table.assign(total_cost=table.pop("cost").cumsum())
 
 
 def _row(wave: Wave) -> tuple[object, ...]:
     counts = wave.number, len(wave.runs), int((wave.runs["status"] == "failed").sum())
     sizes = wave.volume.value, wave.volume.low, wave.volume.high
     words = str(wave.rule), wave.status, wave.message, "\n".join(wave.notes)
-    return *counts, *sizes, *words, wave.kind, sum(wave.seconds.values())
+    return *counts, *sizes, *words, wave.kind, sum(wave.seconds.values()), len(wave.cheap_runs), wave.cost

@@ -1,6 +1,6 @@
 """One history match from Python, with the runs made here or elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,16 +15,17 @@ from hmstudy.analysis.waves import FINDINGS, wave_rows
 from hmstudy.api.results import load, write_report
 from hmstudy.errors import HmstudyError, InputError, warn
 from hmstudy.matching.adding import read_addition, with_addition, with_wave_of_unfinished
-from hmstudy.matching.analysis import analyse_wave
-from hmstudy.matching.driver import check_sizes, default_size, design_wave, make_wave
-from hmstudy.matching.history import History
+from hmstudy.matching.analysis import TooFewRunsError, analyse_wave
+from hmstudy.matching.budget import USUAL_WAVES, Budget, schedule_of
+from hmstudy.matching.driver import by_each_model, check_sizes, default_size, design_wave, make_wave
+from hmstudy.matching.history import REVISION, History
+from hmstudy.matching.revising import changes_between, judged_again, revised, today
 from hmstudy.nroy.region import NROY
-from hmstudy.problem import Problem, require_count
+from hmstudy.problem import Problem
 from hmstudy.signals import unwinding_on_sigterm
 from hmstudy.simulators.ensemble import Source
 from hmstudy.simulators.fingerprint import Fingerprint
-from hmstudy.simulators.protocol import Simulator
-from hmstudy.simulators.running import as_simulator, domain_of, still_to_run
+from hmstudy.simulators.running import check_models, fingerprint_of, still_to_run
 from hmstudy.simulators.runs import gathered, were_simulated
 from hmstudy.store.folder import Folder, Location
 from hmstudy.store.layout import holds_results
@@ -84,15 +85,22 @@ class HistoryMatch:
         return match
 
     @classmethod
-    def load(cls, folder: Location, simulator: Any = None) -> "HistoryMatch":
+    def load(
+        cls, folder: Location, simulator: Any = None, approximations: Mapping[str, Any] | None = None
+    ) -> "HistoryMatch":
         """Read a match from a folder, which later waves leave as it is until `save`.
 
-        Code is never stored, so give the `simulator` again to `run` more waves.
+        Code is never stored, so to `run` more waves, give the `simulator` again, and each approximation's by its name.
         """
         history = load(folder).history()
         if simulator is not None:
-            problem = replace(history.problem, simulator=simulator)
-            history = replace(history, problem=problem, domain=domain_of(problem))
+            history = history.with_code_of(replace(history.problem, simulator=simulator))
+        for name, code in (approximations or {}).items():
+            known = history.problem.approximations
+            if name not in known:
+                raise InputError(f"{name!r} is not an approximation; the match has {list(known) or 'none'}")
+            given = {**known, name: replace(known[name], simulator=code)}
+            history = history.with_code_of(replace(history.problem, approximations=given))
         return cls.of(history)
 
     @property
@@ -116,18 +124,21 @@ class HistoryMatch:
 
     @property
     def runs(self) -> pd.DataFrame:
-        """Every run, with every column that came with it. Those of an unfinished wave are included."""
+        """Every run, with every column that came with it. Those of an unfinished wave are included.
+
+        With approximations, a column `approximation` names the one that made a run, and is blank for the simulator.
+        """
         return self.history.every_run
 
     @property
     def waves(self) -> pd.DataFrame:
         """A row for each wave: its runs, the size of NROY space, its status and its notes."""
-        return wave_rows(self.history)[FINDINGS]
+        return wave_rows(self.history)[FINDINGS + ["cheap_runs", "total_cost"] * bool(len(self.history.cheap_runs))]
 
     @property
     def diagnostics(self) -> pd.DataFrame:
         """A row of checks for each wave and emulator."""
-        tables = [wave.diagnostics.assign(wave=wave.number) for wave in self.history.waves]
+        tables = [wave.diagnostics.assign(wave=wave.number) for wave in self.history.every_wave]
         return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
 
     @property
@@ -158,7 +169,8 @@ class HistoryMatch:
 
     def _become(self, history: History, keeper: Keeper, more_waves: int = 0) -> None:
         """Take on a new history, which is kept in memory even if it cannot be stored, and give its new notes."""
-        told = {note for wave in self.history.waves for note in wave.notes}
+        told = {note for wave in self.history.every_wave for note in wave.notes}
+        told |= {wave.notes[0] for wave in history.waves[:1] if history.revision}  # It says only what the user changed.
         self.history = history
         keeper.store(history, more_waves)
         warn(f"Wave {wave.number}: {note}" for wave in history.waves for note in wave.notes if note not in told)
@@ -166,13 +178,17 @@ class HistoryMatch:
     def propose(self, runs: int | None = None, *, workers: Workers = IN_PROCESS) -> pd.DataFrame:
         """Return the next wave's design: `run` and the inputs. It changes nothing, so asking again gives the same.
 
-        If the wave has some of its runs already, only the others are returned.
+        If the wave has some of its runs already, only the others are returned. With approximations, `runs` is a budget,
+        and a column `approximation` says which model each run is for.
         """
         size, begun = self._size(runs), self.history.unfinished
         check_sizes(self.history, [size])
         if (design := design_wave(self.history, size, workers)).empty:
             self._warn_of_the_end()
-        return still_to_run(self.problem, design, begun[begun["status"] != "failed"]).reset_index(drop=True)
+        parts = by_each_model(self.problem, design, begun[begun["status"] != "failed"])
+        return (
+            pd.concat(still_to_run(self.problem, *tables) for _, *tables in parts).sort_index().reset_index(drop=True)
+        )
 
     def _size(self, asked: int | None) -> int:
         """Return the size of the next wave. Unless another is asked for, an unfinished wave keeps the one it had."""
@@ -184,69 +200,126 @@ class HistoryMatch:
         cause = self.message if self.status == "empty" else "The database has no unused row in NROY space."
         warn([f"There is nothing left to run. {cause}"])
 
-    def add(self, runs: Source, outputs: Any = None, *, workers: Workers = IN_PROCESS) -> "HistoryMatch":
+    def add(
+        self, runs: Source, outputs: Any = None, *, approximation: str | None = None, workers: Workers = IN_PROCESS
+    ) -> "HistoryMatch":
         """Make a wave of a DataFrame or a file of finished runs, and return the match.
 
         The `outputs` may come apart from the inputs: as a table, as arrays by name, as an xarray Dataset, or as files.
         Runs that were added before are not counted again, but any values that they lacked are filled in.
+        `approximation` names the cheaper model that made the runs, as does a column of that name.
         """
         with self._keeping() as keeper:
-            addition = read_addition(self.history, runs, outputs)
+            addition = read_addition(self.history, runs, outputs, approximation)
             if len(addition.fresh) or len(addition.completed):
                 self._become(with_addition(self.history, addition, workers), keeper)
             if len(addition.fresh):
-                self._become(with_wave_of_unfinished(self.history, addition.notes, workers), keeper)
+                self._judge_added(addition.notes, keeper, workers)
             elif self.history.unfinished["run"].isin(addition.revisits).any():  # An earlier `add` did not get this far.
-                self._become(with_wave_of_unfinished(self.history, [], workers), keeper)
+                self._judge_added([], keeper, workers)
             else:
                 warn(addition.notes)
         return self
 
+    def _judge_added(self, notes: list[str], keeper: Keeper, workers: Workers) -> None:
+        try:
+            self._become(with_wave_of_unfinished(self.history, notes, workers), keeper)
+        except TooFewRunsError as error:
+            if not self.problem.approximations:
+                raise
+            warn([*notes, f"{error} The other model's runs may be added next."])
+
+    def revise(
+        self, problem: Problem, *, earlier: Mapping[str, Any] | None = None, workers: Workers = IN_PROCESS
+    ) -> "HistoryMatch":
+        """Change the problem, judge all the runs so far under it, and return the match. No run is made or lost.
+
+        Observations, errors, targets, ranges, constraints and approximations may all change. A new target takes its
+        values from the outputs that the runs came with. `earlier` gives the value that each new input had until now.
+        The revision takes the next wave's number. Earlier waves stay as they were judged, and `undo` takes it back.
+        """
+        if not isinstance(problem, Problem):
+            raise InputError(f"expected an hm.Problem, not {type(problem).__name__}")
+        if not isinstance(earlier, Mapping | None):
+            raise InputError(f"earlier must be a dict from the names of new inputs to values, not {earlier!r}")
+        with self._keeping() as keeper:
+            history, problem = self.history, replace(problem, spans={})
+            if history.next_wave == 1 and (self.runs["status"] == "failed").all():
+                self.history = History.start(problem, history.settings, self.seed, history.replicate)
+            elif not any(changes_between(history.problem, problem, {})):
+                self._become(history.with_code_of(problem), keeper)
+            else:
+                if not problem.inputs.keys() <= history.problem.inputs.keys():  # That needs an edited simulator.
+                    history = replace(history, fingerprint=Fingerprint())
+                history = revised(history, problem, earlier or {}, today())
+                self._become(history.then(judged_again(history, workers)), keeper)
+                return self
+        self._unsaved = False
+        with self._keeping():
+            return self
+
     def run(
         self,
-        waves: int = 1,
-        runs_per_wave: int | None = None,
+        waves: int | None = None,
+        runs_per_wave: int | Sequence[int] | None = None,
         *,
+        max_runs: int | None = None,
+        max_hours: float | None = None,
+        until_converged: bool = False,
+        until_size: float | None = None,
         same_simulator: bool = False,
         workers: Workers = IN_PROCESS,
     ) -> "HistoryMatch":
-        """Make so many more waves with the problem's simulator, and return the match.
+        """Make so many more `waves` (by default, one) with the problem's simulator, and return the match.
+
+        `runs_per_wave` is one size, or a list by the match's waves whose last stands for all later ones. The match
+        stops early once it has cost `max_runs` or `max_hours` in all, has converged if `until_converged`, or has left
+        at most the share `until_size` of the space. With any of those, `waves` may be left out.
 
         An unfinished wave carries on where it stopped. If the simulator has been edited since it made the earlier runs,
         that is refused, unless `same_simulator` says that its outputs are the same.
         """
-        require_count("waves", waves)
-        size, simulator = self._size(runs_per_wave), as_simulator(self.problem.simulator)
-        require_count("runs_per_wave", size)
-        simulator.check(self.problem)
+        budget = Budget(max_runs=max_runs, max_hours=max_hours, until_converged=until_converged, until_size=until_size)
+        waves, schedule = (
+            budget.waves(waves, 1),
+            [self._size(None)] if runs_per_wave is None else schedule_of(runs_per_wave),
+        )
+        check_models(self.problem)
         with unwinding_on_sigterm(), self._keeping() as keeper:
-            check_sizes(self.history, [size] * waves)
-            self._become(replace(self._made_by(simulator, same_simulator), size=size), keeper, waves)
-            for left in reversed(range(waves)):
-                with self._recording(simulator, keeper, left + 1) as record:
-                    wave = make_wave(self.history, size, record, workers, partial(analyse_wave, workers=workers))
-                self._become(self.history.then(wave) if wave else self.history, keeper, left if wave else 0)
+            sizes = (schedule + schedule[-1:] * (waves + (done := self.history.waves_of_runs)))[done : done + waves]
+            check_sizes(self.history, budget.sure_sizes(sizes))
+            self.history = self._made_by(same_simulator)
+            for left, size in zip(range(waves, 0, -1), sizes, strict=True):
+                if budget.why_stop(self.history):
+                    break
+                self._become(replace(self.history, size=size), keeper, left)
+                with self._recording(keeper, left) as record:
+                    wave = make_wave(
+                        self.history, size, record, workers, partial(analyse_wave, workers=workers), budget
+                    )
                 if not wave:
                     self._warn_of_the_end()
                     break
+                self._become(self.history.then(wave), keeper, left - 1)
+            keeper.store(self.history)
         return self
 
-    def _made_by(self, simulator: Simulator, vouched_for: bool) -> History:
-        """Return the history with this simulator's fingerprint. Raises InputError if another made its runs."""
-        parts, runs = simulator.fingerprint(), self.runs
+    def _made_by(self, vouched_for: bool) -> History:
+        """Return the history with its simulator's fingerprint. Raises InputError if another made its runs."""
+        parts, runs = fingerprint_of(self.problem), self.runs
         if not vouched_for and (were_simulated(runs) & (runs["status"] != "failed")).any():
             advice = "If its outputs are the same, say so with same_simulator=True; if not, start another match."
             self.history.fingerprint.require_same(parts, "the simulator", advice)
         return replace(self.history, fingerprint=self.history.fingerprint.before_runs(parts))
 
     @contextmanager
-    def _recording(self, simulator: Simulator, keeper: Keeper, waves_left: int) -> Iterator[Any]:
+    def _recording(self, keeper: Keeper, waves_left: int) -> Iterator[Any]:
         """Give the driver's `record`. However the block ends, the match then has every run that it was given."""
         batches: list[pa.Table] = []
 
         def note_writes() -> None:
             self.history = replace(
-                self.history, fingerprint=self.history.fingerprint.after_runs(simulator.fingerprint())
+                self.history, fingerprint=self.history.fingerprint.after_runs(fingerprint_of(self.problem))
             )
 
         def record(runs: pa.Table) -> None:
@@ -267,11 +340,14 @@ class HistoryMatch:
         note_writes()
 
     def undo(self) -> pd.DataFrame:
-        """Take back the last wave, or the unfinished one. Returns its runs, which `add` accepts again."""
+        """Take back the last wave, or the unfinished one. Returns its runs, which `add` accepts again.
+
+        If that wave is a revision, the match has the earlier problem again.
+        """
         with self._keeping() as keeper:
             if (runs := self.runs).empty:
                 raise InputError("there is no wave to take back")
-            last = int(runs["wave"].max())
+            last = self.history.next_wave - self.history.unfinished.empty
             keeper.store(shorter := self.history.until(last - 1))
             self.history = shorter
         return runs[runs["wave"] == last].reset_index(drop=True)
@@ -292,7 +368,9 @@ class HistoryMatch:
     def __repr__(self) -> str:
         history = self.history
         lines = [f"HistoryMatch: {history.settings.strategy.name}, seed {self.seed}, {self.status}"]
-        lines += [f"  wave {wave.number}: {len(wave.runs):,} runs, NROY {wave.volume}" for wave in history.waves]
+        for wave in history.every_wave:
+            made = f"{len(wave.runs):,} runs" + f" and {len(wave.cheap_runs):,} cheap ones" * bool(len(wave.cheap_runs))
+            lines.append(f"  wave {wave.number}: {'revised' if wave.kind == REVISION else made}, NROY {wave.volume}")
         if len(history.unfinished):
             lines.append(f"  wave {history.next_wave}: unfinished, with {len(history.unfinished):,} runs")
         return "\n".join([*lines, self.message])
@@ -305,28 +383,35 @@ class HistoryMatch:
 
 def history_match(
     problem: Problem,
-    waves: int = 4,
-    runs_per_wave: int | None = None,
+    waves: int | None = None,
+    runs_per_wave: int | Sequence[int] | None = None,
     seed: int | None = None,
     strategy: Any = roles.DEFAULT,
     *,
     folder: Location | None = None,
+    max_runs: int | None = None,
+    max_hours: float | None = None,
+    until_converged: bool = False,
+    until_size: float | None = None,
     same_simulator: bool = False,
     workers: Workers = IN_PROCESS,
     **settings: Any,
 ) -> HistoryMatch:
-    """Run a whole match in this process, until it has so many `waves`, and return it.
+    """Run a whole match in this process, until it has so many `waves` (by default, four), and return it.
 
+    The sizes of the waves, and the limits that stop it early, are as for `HistoryMatch.run`.
     With `folder`, every run is stored there as it finishes, and the same call carries on after any interruption.
     Without one, an exception that ends the match has it, with all its runs, as `.match`.
     """
-    require_count("waves", waves)
+    limits: dict[str, Any] = {"max_runs": max_runs, "max_hours": max_hours}
+    limits |= {"until_converged": until_converged, "until_size": until_size}
+    waves = Budget(**limits).waves(waves, USUAL_WAVES)
     match = HistoryMatch(problem, seed, strategy, folder=folder, **settings)
     try:
-        left = waves - len(match.history.waves)
+        left = waves - match.history.waves_of_runs
         if left > 0:
-            return match.run(left, runs_per_wave, same_simulator=same_simulator, workers=workers)
-        match._made_by(as_simulator(problem.simulator), same_simulator)
+            return match.run(left, runs_per_wave, **limits, same_simulator=same_simulator, workers=workers)
+        match._made_by(same_simulator)
         return match
     except BaseException as error:
         vars(error)["match"] = match

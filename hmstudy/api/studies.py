@@ -6,9 +6,11 @@ from hmstudy.api.results import Results
 from hmstudy.cluster.compute import Compute
 from hmstudy.errors import HmstudyError, warn
 from hmstudy.signals import unwinding_on_sigterm
-from hmstudy.store.folder import Folder, Location
+from hmstudy.store.folder import Folder, Location, default_out
 from hmstudy.study.events import Progress
+from hmstudy.study.file import load_study
 from hmstudy.study.launch import Launch
+from hmstudy.study.revision import revise_folder
 
 
 def run_study(
@@ -37,6 +39,26 @@ def run_study(
             raise HmstudyError(message)
         warn([message])
     return results
+
+
+def revise_study(
+    study: Location,
+    out: Location | None = None,
+    *,
+    cpus: int | None = None,
+    address: str | None = None,
+    progress: Progress = lambda what, done, total: None,
+) -> Results:
+    """Revise every match in `out` to the problem that the study file now states, as `HistoryMatch.revise` does.
+
+    No run is made. `run_study` then carries on under the new problem. The other arguments are those of `run_study`.
+    """
+    plan = load_study(study, simulator=False)
+    folder = Folder(out or default_out(plan.name))
+    with unwinding_on_sigterm(), Compute(cpus, address) as compute:
+        if not revise_folder(plan, folder, compute.work_through, progress):
+            warn([f"The problem is as {folder} has it, so nothing is judged again."])
+    return Results(folder)
 
 
 def carry_out(launch: Launch, cpus: int | None, address: str | None, progress: Progress) -> Folder:

@@ -44,6 +44,7 @@ def _register(command: Callable[..., None]) -> None:
 
 _register(by_hand.init)
 _register(studies.run)
+_register(studies.revise)
 _register(studies.status)
 _register(studies.report)
 _register(studies.database)
@@ -52,3 +53,4 @@ _register(by_hand.add)
 _register(by_hand.undo)
 _register(points.screen)
 _register(points.size)
+_register(points.pick)

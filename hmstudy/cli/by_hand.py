@@ -51,14 +51,18 @@ def propose(
 ) -> None:
     """Print the next wave's design as CSV. Until runs are added, it is always the same."""
     from hmstudy.files.writing import write_csv
+    from hmstudy.matching.budget import next_in
 
     plan, folder, match = _open(study, out)
-    design = match.propose(runs or plan.runs_for(*plan.problems))
+    if not runs and (cause := plan.budget.why_stop(match.history)):
+        raise HmstudyError(f"no further wave is proposed, as {cause}. --runs asks for one all the same")
+    planned = plan.budget.next_size(match.history, next_in(plan.sizes_for(*plan.problems), match.history))
+    design = match.propose(runs or planned)
     if design.empty:
         raise HmstudyError("no design can be drawn")
     write_csv(design, sys.stdout.buffer)
     wave = match.history.next_wave
-    past = f", past the {plan.waves} that the study plans" * (wave > plan.waves)
+    past = f", past the {plan.waves} that the study plans" * (match.history.waves_of_runs >= plan.waves)
     then = shlex.join(["hmstudy", "add", str(study), "RUNS.csv", *(["--out", str(folder)] if out else [])])
     say(f"Wave {wave}{past}: {len(design):,} runs. Put their outputs beside them, then: {then}")
 
@@ -68,6 +72,9 @@ def add(
     runs: Annotated[Path, Argument(metavar="RUNS.csv", help="Inputs and outputs as a table; - for a pipe.")],
     outputs: Annotated[
         list[Path] | None, Argument(metavar="[OUTPUTS]...", help="Files of outputs, if RUNS.csv has only the inputs.")
+    ] = None,
+    approximation: Annotated[
+        str | None, Option(metavar="NAME", help="The approximation that made the runs. [default: the simulator]")
     ] = None,
     out: Out = None,
     write_report: Annotated[bool, Option("--report/--no-report", help="Write DIR/report.html.")] = True,
@@ -79,10 +86,10 @@ def add(
     _, folder, match = _open(study, out)
     with locked(folder):
         before = match.history
-        match.add(runs, outputs or None)
+        match.add(runs, outputs or None, approximation=approximation)
         if changed := match.history.waves[-1:] != before.waves[-1:]:
             wave = match.history.waves[-1]
-            what = f"{len(wave.runs):,} runs added" if wave.number == before.next_wave else "fitted again"
+            what = f"{len(wave.every_run):,} runs added" if wave.number == before.next_wave else "fitted again"
             say(f"Wave {wave.number}: {what}. NROY space is {wave.volume}.\n{wave.message}")
         if changed or not folder.exists(REPORT):
             _renew_report(folder, write_report)
@@ -103,13 +110,17 @@ def undo(study: StudyFile, out: Out = None) -> None:
     with locked(folder):
         if (runs := match.runs).empty:
             raise InputError("there is no wave to take back")
-        wave = runs["wave"].max()
+        wave = match.history.next_wave - match.history.unfinished.empty
         runs = runs[runs["wave"] == wave]
         suffix = "parquet" if any(has_array(runs[name]).any() for name in match.problem.layouts) else "csv"
         name = next(name for n in count(1) if not folder.exists(name := f"undone-{n}-wave{wave}.{suffix}"))
-        with folder.writing(name) as file:
-            write_csv(runs, file) if suffix == "csv" else file.write(parquet_bytes(from_frame(runs)))
-        say(f"Wave {wave} is taken back. Its {len(match.undo()):,} runs are in {folder.locate(name)}")
+        if len(runs):
+            with folder.writing(name) as file:
+                write_csv(runs, file) if suffix == "csv" else file.write(parquet_bytes(from_frame(runs)))
+        before, undone = match.history, match.undo()
+        say(f"Wave {wave} is taken back." + f" Its {len(undone):,} runs are in {folder.locate(name)}" * bool(len(runs)))
+        if len(match.history.stages) < len(before.stages):
+            say("It was a revision, so the folder has the earlier problem again. Change the study file back to match.")
         _renew_report(folder, bool(match.history.waves) and folder.exists(REPORT))
 
 

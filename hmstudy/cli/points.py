@@ -1,4 +1,4 @@
-"""The `screen` and `size` commands, which judge points against one stored match."""
+"""The `screen`, `size` and `pick` commands, which judge or choose points by one stored match."""
 
 import sys
 from pathlib import Path
@@ -65,6 +65,23 @@ def size(
     typer.echo(f"{value} (95% interval {low} to {high}), from {volume.points:,} points")
 
 
+def pick(
+    folder: ResultsFolder,
+    count: Annotated[int, Option(min=1, metavar="N", help="How many input sets.")] = 10,
+    problem: ProblemName = None,
+    branch: BranchName = None,
+    condition: Condition = None,
+    replicate: Replicate = 1,
+    wave: WaveNumber = None,
+) -> None:
+    """Print, as CSV, a few plausible input sets that span NROY space and its forecasts."""
+    from hmstudy.analysis.projection_ensemble import projection_ensemble
+    from hmstudy.files.writing import write_csv
+
+    history = _chosen_match(folder, problem, branch, condition, replicate, wave)
+    write_csv(projection_ensemble(history, count), sys.stdout.buffer)
+
+
 def _chosen_match(
     folder: str, problem: str | None, branch: str | None, condition: str | None, replicate: int, wave: int | None
 ) -> "History":
@@ -72,12 +89,12 @@ def _chosen_match(
 
     results = load(folder)
     arm, history = results.arm(problem, branch, condition), results.history(problem, branch, replicate, condition)
-    if len(history.waves) < (wave or 1):
-        raise InputError(f"{arm}, replicate {replicate}, has no wave {wave or 1} yet; it has {len(history.waves)}")
-    history = history.until(wave or len(history.waves))
+    if (last := history.next_wave - 1) < (wave or 1):
+        raise InputError(f"{arm}, replicate {replicate}, has no wave {wave or 1} yet; it has {last}")
+    history = history.until(wave or last)
     if len(results.arms) > 1 or results.replicates > 1:
         say(
-            f"Using {arm}, replicate {replicate}, wave {len(history.waves)}. "
+            f"Using {arm}, replicate {replicate}, wave {wave or last}. "
             "Choose with --problem, --branch, --condition, --replicate and --wave."
         )
     return history

@@ -1,4 +1,4 @@
-"""Commands for a whole study: run, status, report and database."""
+"""Commands for a whole study: run, revise, status, report and database."""
 
 from pathlib import Path
 from typing import Annotated
@@ -47,6 +47,32 @@ def run(
     if write_report:
         typer.echo(write(results))
     if any(not only or wave.replicate in only for wave in outcome.failed):
+        raise typer.Exit(1)
+
+
+def revise(
+    study: StudyFile,
+    out: Out = None,
+    cpus: Cpus = None,
+    address: Address = None,
+    write_report: Annotated[bool, Option("--report/--no-report", help="Write DIR/report.html at the end.")] = True,
+) -> None:
+    """Judge the stored runs again, under the problem that the study file now states. No run is made."""
+    from hmstudy.api.results import write_report as write
+    from hmstudy.api.studies import revise_study
+    from hmstudy.cli.progress import progress_bars
+    from hmstudy.cli.summary import show_notes, show_status
+    from hmstudy.store.layout import REPORT
+    from hmstudy.store.status import status
+
+    with progress_bars() as progress:
+        results = revise_study(study, out, cpus=cpus, address=address, progress=progress)
+    outcome, waves = status(results.folder), results.table("waves", ["notes"])
+    last = waves.drop_duplicates(["problem", "condition", "branch", "replicate"], keep="last")
+    show_notes(last.to_dict("records"), outcome.planned, console)
+    show_status(outcome, console)
+    typer.echo(write(results)) if write_report else results.folder.delete(REPORT)
+    if outcome.failed:
         raise typer.Exit(1)
 
 

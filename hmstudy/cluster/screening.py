@@ -29,13 +29,15 @@ def screen_file(history: History, points: Path, output: Path | BinaryIO, compute
         raise InputError(f"{output} exists; choose another name, or remove it")
     space = history.problem.space
     switches = [name for name, limits in space.free.items() if limits.integer and (limits.low, limits.high) == (0, 1)]
+    texts = [name for name, limits in space.free.items() if limits.choices]
+    fixed = [name for name in space.names if name not in space.varying]
     as_parquet = isinstance(output, Path) and output.suffix.lower() == ".parquet"
     judge = partial(_judge, history.nroy, str(points), as_parquet)
     kept = rows = 0
 
     def blocks() -> Iterator[Any]:
         nonlocal kept, rows
-        numbered = enumerate(stream_table(points, space.names, switches=switches))
+        numbered = enumerate(stream_table(points, space.varying, fixed, switches=switches, texts=texts))
         for block, inside, count in compute.at_need.map(judge, numbered):
             kept, rows = kept + inside, rows + count
             yield block
@@ -66,8 +68,7 @@ def _judge(nroy: NROY, source: str, as_parquet: bool, numbered: tuple[int, pd.Da
 
 def _require_judgeable(nroy: NROY, source: str, block: pd.DataFrame) -> None:
     """Raise InputError, with the file's own row number, for an input that is not finite or, if log, not above 0."""
-    for name, limits in nroy.space.free.items():
-        values = block[name].to_numpy()
+    for (name, limits), values in zip(nroy.space.free.items(), nroy.space.columns(block), strict=True):
         if (bad := ~np.isfinite(values) | ((values <= 0) & (limits.scale == "log"))).any():
             need = "above 0, as its scale is log" if limits.scale == "log" else "finite"
             row = bad.argmax()

@@ -15,7 +15,11 @@ FEWEST_CANDIDATES = 600
 
 
 def first_design(domain: Domain, kind: str, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-    """Return a design over the whole domain: `random`, `lhs` or `sobol`, or for any other kind a maximin hypercube."""
+    """Return a design over the whole domain: `random`, `lhs` or `sobol`, or for any other kind a maximin hypercube.
+
+    A hypercube would break constraints, so with those every kind but `random` is a well-spread choice of uniform
+    points.
+    """
     (cube,) = workers.map(partial(_whole_cube, domain.space, kind, count), [seed])
     return domain.nearest(cube)
 
@@ -23,6 +27,10 @@ def first_design(domain: Domain, kind: str, count: int, seed: Seed, workers: Wor
 def _whole_cube(space: Space, kind: str, count: int, seed: Seed) -> Array:
     if kind == "random":
         return space.uniform(count, seed.rng())
+    if not space.is_box:
+        candidates = space.uniform(CANDIDATES_PER_RUN * count, seed.rng())
+        # Distances between ranks spread every input over its own values, as a hypercube does, however few those are.
+        return candidates[farthest_first(pd.DataFrame(candidates).rank().to_numpy(), count)]
     method = {"lhs": latin_hypercube, "sobol": sobol_points}.get(kind, maximin_hypercube)
     return method(count, space.dimension, seed.rng())
 

@@ -1,6 +1,6 @@
 """The request that every way of fitting an emulator is given, and the checks that all of them share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from hmstudy.errors import InputError
 from hmstudy.problem import Array, Output, Scale, Space, Target, numeric_columns
 from hmstudy.seeds import Seed
 
-FEWEST_POINTS = 4
+FEWEST_POINTS, FEWEST_LINKED = 4, 3
 MAX_POINTS = 12_000
 # Variances and their squares must not overflow or vanish.
 LARGEST_VALUE, SMALLEST_VALUE = 1e75, 1e-130
@@ -47,6 +47,10 @@ class FitRequest:
     """The one scale to emulate on, if the replicates have settled that."""
     region: Array | None = None
     """Uniform points of the part of the cube that the emulator is for, or None if that is all of it."""
+    cheap: "Mapping[str, FitRequest]" = field(default_factory=dict)
+    """The same request for each approximation that has runs of the output."""
+    probes: Array | None = None
+    """Uniform points of where the emulator will be used, at which it is decided whether the approximations help."""
     table: pd.DataFrame | None = None
     """The runs in the user's units, with all their columns, for a fit that needs them in that form."""
     rows: Array = field(default_factory=lambda: np.empty(0, int))
@@ -71,10 +75,8 @@ def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, A
 
 def require_usable(request: FitRequest) -> None:
     """Raise UnusableOutputError if too few runs have the output, or if its values would overflow."""
-    if (points := len(np.unique(request.cube, axis=0))) < FEWEST_POINTS:
-        raise UnusableOutputError(
-            f"{request.output} has values at {points} point(s); an emulator needs {FEWEST_POINTS}."
-        )
+    if (points := len(np.unique(request.cube, axis=0))) < (fewest := FEWEST_LINKED if request.cheap else FEWEST_POINTS):
+        raise UnusableOutputError(f"{request.output} has values at {points} point(s); an emulator needs {fewest}.")
     if (largest := np.abs(request.outputs).max()) > LARGEST_VALUE:
         raise UnusableOutputError(
             f"{request.output} reaches {largest:.10g}, past the limit of {LARGEST_VALUE:g}. "
@@ -86,6 +88,14 @@ def require_usable(request: FitRequest) -> None:
         raise UnusableOutputError(
             f"{request.output} is declared to have a log scale, but falls to {request.outputs.min():.4g}."
         )
+
+
+def is_usable(request: FitRequest) -> bool:
+    try:
+        require_usable(request)
+    except UnusableOutputError:
+        return False
+    return True
 
 
 def require_few_points(points: int) -> None:

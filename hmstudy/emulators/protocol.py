@@ -1,7 +1,7 @@
 """What the rest of hmstudy asks of an emulator, whether it is built in or a user's own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem import Array, Limits, Prediction, Scale, Space, Target, numeric_columns
+from hmstudy.problem import Array, Limits, Prediction, Scale, Space, Target
 from hmstudy.seeds import Seed
 from hmstudy.workers import blocks, one_thread
 
@@ -51,7 +51,7 @@ class Emulator(ABC):
 
     def predict(self, points: pd.DataFrame) -> tuple[Array, Array]:
         """Return the mean and variance of a run at each row of `points`. The variance includes the noise."""
-        columns = numeric_columns(points, self.space.names)
+        columns = self.space.columns(points)
         mean, variance = np.empty((2, len(points)))
         for block in blocks(len(points), BLOCK):
             mean[block], variance[block] = self.prediction(self.space.columns_to_cube(columns, block)).moments()
@@ -152,6 +152,15 @@ class Emulator(ABC):
     def relevance(self) -> Array:
         """Return how fast what is left to learn varies along each input, from 0 to 1."""
         return np.ones(self.space.dimension)
+
+    @property
+    def approximations(self) -> Mapping[str, "Emulator"]:
+        """The emulator of each approximation that this one draws on."""
+        return {}
+
+    def owed_to_approximations(self, cube: Array) -> dict[str, float]:
+        """Return the typical share of the variance at the points that more runs of each approximation would remove."""
+        return {}
 
     def summary(self) -> Summary:
         return Summary(active_inputs=self.space.dimension)

@@ -33,6 +33,7 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     switches: Collection[str] = (),
+    texts: Collection[str] = (),
     others: Collection[str] | None = (),
     max_rows: int = MAX_RUNS,
     exact: bool = False,
@@ -41,7 +42,7 @@ def read_table(
     if Path(path).is_file():
         check_size(Path(path), MAX_BYTES, f"{path}: ")
     blocks, rows = [], 0
-    for block in stream_table(path, names, optional, switches=switches, others=others, exact=exact):
+    for block in stream_table(path, names, optional, switches=switches, texts=texts, others=others, exact=exact):
         blocks.append(block)
         if (rows := rows + len(block)) > max_rows:
             raise InputError(f"{path}: the table is past the limit of {max_rows:,} rows")
@@ -54,6 +55,7 @@ def stream_table(
     optional: Sequence[str] = (),
     *,
     switches: Collection[str] = (),
+    texts: Collection[str] = (),
     others: Collection[str] | None = None,
     exact: bool = False,
     hints: Sequence[str] = (),
@@ -61,8 +63,9 @@ def stream_table(
     """Yield a table in blocks of rows, indexed by their row numbers in the file. The path `-` is standard input.
 
     The columns in `names` and `optional` come as floats, spelled as asked, and those in `switches` may hold words such
-    as on and off. Of the remaining columns, `others` (by default, all) come too, as they are. Names match in any case,
-    unless `exact` is true. `hints` are further names that help to find the header.
+    as on and off. Those in `texts` come as text instead. Of the remaining columns, `others` (by default, all) come too,
+    as they are. Names match in any case, unless `exact` is true. `hints` are further names that help to find the
+    header.
     """
     names, empty = [names] if isinstance(names, str) else names, True
     try:
@@ -71,8 +74,9 @@ def stream_table(
                 positions = locate(block.names, names, optional, exact)
                 if len(block.rows):
                     empty = False
-                    refuse_summaries(block.columns, block.rows)
-                    yield _frame(block, positions, switches, others)
+                    chosen = [at for name, at in positions.items() if name in texts]
+                    refuse_summaries([c for at, c in enumerate(block.columns) if at not in chosen], block.rows)
+                    yield _frame(block, positions, switches, texts, others)
         if empty:
             raise InputError("there are no rows under the header")
     except (InputError, pa.ArrowException, CalamineError, csv.Error) as error:
@@ -98,10 +102,15 @@ def on_disk(path: Path) -> Iterator[Path]:
 
 
 def _frame(
-    block: Block, positions: dict[str, int], switches: Collection[str], others: Collection[str] | None
+    block: Block,
+    positions: dict[str, int],
+    switches: Collection[str],
+    texts: Collection[str],
+    others: Collection[str] | None,
 ) -> pd.DataFrame:
     named = {name: block.columns[position] for name, position in positions.items()}
-    floats = to_floats(named, block.rows, block.separator, switches)
+    words = {name: named.pop(name).cast(pa.string()).to_numpy() for name in texts if name in named}
+    floats = words | to_floats(named, block.rows, block.separator, switches)
     rest = {at for at, name in enumerate(block.names) if others is None or name in others} - set(positions.values())
     columns = {position: floats[name] for name, position in positions.items()}
     columns |= {position: pd.arrays.ArrowExtensionArray(block.columns[position]) for position in rest}

@@ -3,44 +3,108 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from hmstudy.errors import InputError
+from hmstudy.files.numbers import MISSING
 from hmstudy.matching.analysis import analyse_wave
 from hmstudy.matching.driver import require_a_good_run, require_room
 from hmstudy.matching.history import Ensemble, History
-from hmstudy.simulators.ensemble import Source
+from hmstudy.matching.revising import ensemble_of_revision, revised
+from hmstudy.problem import APPROXIMATION, Array, Problem
+from hmstudy.simulators.ensemble import Source, read_ensemble
+from hmstudy.simulators.joining import labels_of
 from hmstudy.simulators.new_runs import Addition, sort_out
-from hmstudy.simulators.runs import await_retry, gathered, unmarked
+from hmstudy.simulators.runs import await_retry, by_model, gathered, joined, models_of, unmarked
 from hmstudy.workers import Workers
 
 
-def read_addition(history: History, source: Source, outputs: Any = None) -> Addition:
+def read_addition(history: History, source: Source, outputs: Any = None, approximation: str | None = None) -> Addition:
     """Find what a table adds to a match, and check that the match can take it. Nothing is changed."""
     problem, known = history.problem, _without_retries(history).every_run
-    addition = sort_out(problem, source, outputs, list(problem.targets_at(history.next_wave)), known)
-    if len(addition.fresh):
-        joined = gathered([_without_retries(history).unfinished, addition.fresh])
-        points = len(joined[joined["status"] != "failed"].drop_duplicates(problem.space.names))
-        history.settings.strategy.check_limits(history, [points])
-        require_room(history, len(addition.fresh))
-    return addition
+    table = read_ensemble(problem, source, list(problem.targets_at(history.next_wave)), outputs=outputs)
+    models, parts, taken = _models(problem, table, approximation), [], known["run"]
+    table = table.drop(columns=[APPROXIMATION] * (bool(problem.approximations) and APPROXIMATION in table))
+    made_by = known[APPROXIMATION].fillna("") if len(history.cheap_runs) else models_of(known, problem)
+    for name in dict.fromkeys(models):
+        part = sort_out(problem, table[models == name].reset_index(drop=True), known[made_by == name], taken)
+        parts.append(replace(part, fresh=part.fresh.assign(**{APPROXIMATION: name})) if name else part)
+        taken = pd.concat([taken, part.fresh["run"]])
+    fresh, completed = (joined(getattr(part, key) for part in parts) for key in ("fresh", "completed"))
+    if len(fresh):
+        whole = gathered([_without_retries(history).unfinished, fresh])
+        for _, runs in whole[whole["status"] != "failed"].groupby(
+            models_of(whole[whole["status"] != "failed"], problem)
+        ):
+            history.settings.strategy.check_limits(history, [len(runs.drop_duplicates(problem.space.names))])
+        require_room(history, len(fresh))
+    notes = [note for part in parts for note in part.notes]
+    return Addition(fresh, completed, notes, np.concatenate([part.revisits for part in parts]))
+
+
+def _models(problem: Problem, table: pd.DataFrame, approximation: str | None) -> Array:
+    """Return the name of the approximation that made each row, which is empty for the simulator."""
+    labels = pd.Series(
+        labels_of(table[APPROXIMATION]) if problem.approximations and APPROXIMATION in table else [""] * len(table)
+    )
+    labels = labels.mask(labels.str.lower().isin(MISSING) & ~labels.isin(list(problem.approximations)), "")
+    if approximation is not None:
+        if not labels.isin(["", approximation]).all():
+            raise InputError(f"the runs are said to be of {approximation!r}, but their column {APPROXIMATION} differs")
+        labels[:] = str(approximation)
+    if unknown := set(labels) - {"", *problem.approximations}:
+        raise InputError(
+            f"{min(unknown)!r} is not an approximation; the problem has {list(problem.approximations) or 'none'}"
+        )
+    return labels.to_numpy(object)
 
 
 def with_addition(history: History, addition: Addition, workers: Workers) -> History:
     """Return the match with blanks filled in, and with the fresh runs among those that its next wave has.
 
-    Waves are fitted again from the first whose runs have gained values.
+    Waves are fitted again from the first whose runs have gained values. Those before a revision stay as they were.
     """
-
-    def completed(runs: pd.DataFrame) -> pd.DataFrame:
-        gained = addition.completed[addition.completed["run"].isin(runs["run"])]
-        return gathered([runs, gained[gained.columns[gained.columns.isin(runs.columns) | gained.notna().any()]]])
-
-    changed = [wave.number for wave in history.waves if wave.runs["run"].isin(addition.completed["run"]).any()]
-    new = history.until(min(changed, default=history.next_wave) - 1)
+    gained, new = addition.completed, history
+    changed = [wave.number for wave in history.every_wave if wave.every_run["run"].isin(gained["run"]).any()]
+    if changed:
+        new = _with_earlier_runs_filled(history, gained) if min(changed) < history.first_wave else history
+        new = new.with_waves(max(min(changed) - history.first_wave, 0))
     for ensemble in (wave.ensemble for wave in history.waves[len(new.waves) :]):
-        new = new.then(analyse_wave(new, replace(ensemble, runs=completed(ensemble.runs)), workers))
-    return replace(new, unfinished=gathered([completed(history.unfinished), addition.fresh]))
+        ensemble = replace(ensemble, runs=_filled(ensemble.runs, gained))
+        if new.revision and not new.waves:
+            ensemble = ensemble_of_revision(replace(new, unfinished=ensemble.runs))
+        new = new.then(analyse_wave(new, ensemble, workers))
+    return replace(new, unfinished=gathered([_filled(history.unfinished, gained), addition.fresh]))
+
+
+def _filled(runs: pd.DataFrame, gained: pd.DataFrame) -> pd.DataFrame:
+    if (gained := gained[gained["run"].isin(runs["run"])]).empty:
+        return runs
+    return gathered([runs, gained[gained.columns[gained.columns.isin(runs.columns) | gained.notna().any()]]])
+
+
+def _with_earlier_runs_filled(history: History, gained: pd.DataFrame) -> History:
+    """Return a revised match, with no waves since, in which the runs from before have their blanks filled in."""
+    assert history.revision
+    before, waves = history.revision.before, []
+    if before.revision:
+        before = replace(_with_earlier_runs_filled(before, gained), waves=before.waves)
+    for wave in before.waves:
+        old = wave.every_run
+        given = gained.set_index("run").reindex(old["run"]).drop(columns=["status", "failure"]).set_axis(old.index)
+        given = given.drop(columns=list(history.problem.inputs)).dropna(axis=1, how="all")
+        fuller = old.assign(**{name: column.where(column.notna(), old.get(name)) for name, column in given.items()})
+        runs, cheap = by_model(fuller, wave.problem)
+        waves.append(replace(wave, runs=runs, cheap_runs=cheap))
+    begun = history.waves[0].ensemble.runs
+    again = revised(
+        replace(before, waves=tuple(waves), unfinished=begun),
+        history.problem,
+        history.revision.earlier,
+        history.revision.date,
+    )
+    return replace(history, revision=again.revision, waves=())
 
 
 def with_wave_of_unfinished(history: History, notes: list[str], workers: Workers) -> History:

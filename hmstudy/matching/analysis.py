@@ -1,22 +1,27 @@
 """What one wave makes of its runs: it fits emulators, validates them, and rules inputs out."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from time import perf_counter
+from typing import Any
 
 import pandas as pd
 
+from hmstudy.emulators.adaptive.fit import fit_adaptive
 from hmstudy.emulators.checking import Fitted, fit_and_check
-from hmstudy.emulators.fitting import Fit, FitRequest, usable_runs
+from hmstudy.emulators.fitting import Fit, FitRequest, is_usable, usable_runs
+from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.fields import analyse_fields, field_names
 from hmstudy.matching.findings import Findings
-from hmstudy.matching.history import Ensemble, History, Wave
+from hmstudy.matching.history import NO_CRASH, REVISION, Ensemble, History, Wave
+from hmstudy.matching.shares import probes_of
 from hmstudy.matching.stopping import Verdict, explain
 from hmstudy.nroy.domains import Box, Survey, at_points_of
 from hmstudy.nroy.parts import label_parts
 from hmstudy.nroy.region import NROY
-from hmstudy.problem import Array
+from hmstudy.problem import APPROXIMATION, Array, Output
+from hmstudy.simulators.runs import by_model, joined
 from hmstudy.strategies.protocol import Evidence, Judgement
 from hmstudy.workers import IN_PROCESS, Workers, one_thread
 
@@ -33,19 +38,22 @@ def analyse_wave(
     A `draw` other than 0 gives the fits other random numbers, and `fit` takes the place of the strategy's own.
     """
     started, problem, number, strategy = perf_counter(), history.problem, history.next_wave, history.settings.strategy
-    evidence, targets = strategy.evidence(history, ensemble.runs), problem.targets_at(number)
+    own, own_cheap = by_model(ensemble.runs, problem)
     # The paper's emulators learn from one wave, but fields, and what the runs show, draw on all.
-    runs = pd.concat([*(wave.runs for wave in history.waves), ensemble.runs], ignore_index=True)
+    runs, cheap = joined([history.runs, own]), _cheap_runs(history, own_cheap)
+    revises = bool(history.revision) and not history.waves  # To a revision every run is new, as to a first wave.
+    evidence, targets = strategy.evidence(history, runs if revises else own), problem.targets_at(number)
     arrays = field_names(problem, runs)
     numbers = [name for name in (*targets, *problem.forecasts) if name not in arrays]
-    results = _fit_all(history, evidence, numbers, fit or strategy.fit(number), draw, workers)
+    results = _fit_all(history, evidence, cheap, numbers, fit or strategy.fit(number), draw, workers)
     emulators = {each.emulator.output: each.emulator for each in results if each.emulator}
     judged = sum(output in emulators for output in targets)
     rule = history.settings.rule(judged + any(name in targets for name in arrays))
-    fields = analyse_fields(history, runs, len(ensemble.runs), rule.cutoff, workers)
+    fields = analyse_fields(history, runs, cheap, len(own), rule.cutoff, workers)
     results += fields.checks
-    notes = _notes_on_failures(ensemble.runs) + list(dict.fromkeys(note for each in results for note in each.notes))
-    if targets and not (judged or fields.test or history.emulators or history.field_judge):
+    notes = _notes_on_failures(own) + _notes_on_failures(own_cheap, " of approximations")
+    notes += list(dict.fromkeys(note for each in results for note in each.notes))
+    if targets and not (judged or fields.test or history.emulators or history.field_judge or history.revision):
         raise TooFewRunsError(
             f"Wave {number} has too few good runs to emulate any target. {' '.join(notes[:3])} "
             "Its runs are kept. Mend the cause, or give the wave more runs."
@@ -59,11 +67,12 @@ def analyse_wave(
         rule=rule,
         field_models=fields.models,
         field_test=fields.test,
+        crashes=_crashes(history, runs, workers),
     )
     nroy = history.nroy_after(judgement)
     # One stream for all waves, which takes much of the sampling noise out of a change in size.
     survey = nroy.survey(history.settings.survivors, history.seed.child("survey"), workers)
-    light = NROY.of_cuts(Box(problem.space), nroy.screen.cuts, history.seed)
+    light = NROY.of_cuts(Box(problem.space), nroy.screen.cuts, history.seed, nroy.screen.crashes)
     validation = pd.concat(
         [each.validation for each in results if each.diagnostics] or [pd.DataFrame()], ignore_index=True
     )
@@ -81,8 +90,11 @@ def analyse_wave(
         notes.append(f"NROY space falls into {len(shares)} separate parts, holding {', '.join(shares)} of it.")
     return Wave(
         **vars(judgement),
-        kind=strategy.kind(number),
-        runs=ensemble.runs.copy().assign(held_back=evidence.held_back).reset_index(drop=True),
+        kind=REVISION if revises else strategy.kind(number),
+        runs=own.copy()
+        .assign(held_back=evidence.held_back[len(evidence.held_back) - len(own) :])
+        .reset_index(drop=True),
+        cheap_runs=own_cheap.assign(held_back=False),
         volume=survey.volume,
         sample=survey.points.assign(implausibility=scores),
         validation=validation,
@@ -95,8 +107,32 @@ def analyse_wave(
     )
 
 
+def _cheap_runs(history: History, fresh: pd.DataFrame) -> pd.DataFrame:
+    """Return all the runs of approximations that a wave may learn from, each with its `wave`."""
+    runs = joined([history.cheap_runs, fresh.assign(wave=history.next_wave)])
+    if runs.empty or not history.settings.strategy.uses_approximations:
+        return runs.head(0)
+    return runs[runs[APPROXIMATION].isin(list(history.problem.approximations))]
+
+
+def _crashes(history: History, runs: pd.DataFrame, workers: Workers) -> Emulator | None:
+    """Emulate whether a run fails, as an output of 0 or 1, if that is to rule inputs out."""
+    if not (history.problem.crashes_rule_out and (failed := runs["status"] == "failed").any()):
+        return None
+    space, seed = history.problem.space, history.seed.child("crashes", history.next_wave)
+    request = FitRequest(
+        space=space,
+        output="crash",
+        cube=space.to_cube(runs),
+        outputs=failed.to_numpy(float),
+        seed=seed,
+        target=NO_CRASH,
+    )
+    return next(workers.map(one_thread(fit_adaptive), [request])) if is_usable(request) else None
+
+
 def _fit_all(
-    history: History, evidence: Evidence, outputs: list[str], fit: Fit, draw: int, workers: Workers
+    history: History, evidence: Evidence, cheap: pd.DataFrame, outputs: list[str], fit: Fit, draw: int, workers: Workers
 ) -> list[Fitted]:
     problem, settings, previous = history.problem, history.settings, history.emulators
 
@@ -117,7 +153,20 @@ def _fit_all(
             table=evidence.training if settings.strategy.fits_from_table else None,
         )
 
+    def with_cheap(dear: FitRequest) -> FitRequest:
+        requests, earlier = {}, dear.previous.approximations if dear.previous else {}
+        for name, runs in cheap.groupby(APPROXIMATION, sort=False):
+            cube, values, _ = usable_runs(problem.space, runs, dear.output)
+            new = usable_runs(problem.space, runs[runs["wave"] == history.next_wave], dear.output)[:2]
+            checks: dict[str, Any] = {"previous": earlier.get(name), "validation": new if len(new[1]) else None}
+            requests[name] = replace(
+                dear, cube=cube, outputs=values, seed=dear.seed.child(name), known=Output(), **checks
+            )
+        return replace(dear, cheap={name: each for name, each in requests.items() if is_usable(each)}, probes=probes)
+
     requests = map(request, outputs)
+    if len(cheap):
+        probes, requests = probes_of(history), map(with_cheap, requests)
     return list(workers.map(partial(fit_and_check, fit, settings.strategy.cumulative), requests))
 
 
@@ -129,9 +178,9 @@ def _describe(
     return nroy.score(cube), label_parts(nroy.screen, cube), explain(history, nroy, survey, findings, all_run)
 
 
-def _notes_on_failures(runs: pd.DataFrame) -> list[str]:
+def _notes_on_failures(runs: pd.DataFrame, whose: str = "") -> list[str]:
     notes = []
     for status, what in (("failed", "failed"), ("partial", "lack some outputs, and their others are used")):
         if len(some := runs[runs["status"] == status]):
-            notes.append(f"{len(some)} of {len(runs)} runs {what}; the first said: {some['failure'].iloc[0]}.")
+            notes.append(f"{len(some)} of {len(runs)} runs{whose} {what}; the first said: {some['failure'].iloc[0]}.")
     return notes

@@ -1,22 +1,29 @@
 """The one driver of a wave: design, run, record, fit and rule out. The library, studies and Ray all call it."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from time import perf_counter
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hmstudy.emulators.fitting import require_few_points
-from hmstudy.errors import InputError
+from hmstudy.errors import HmstudyError, InputError
 from hmstudy.matching.analysis import TooFewRunsError
+from hmstudy.matching.budget import Budget
 from hmstudy.matching.history import Ensemble, History
-from hmstudy.problem import MAX_RUNS, Problem, require_count
+from hmstudy.matching.shares import share_out
+from hmstudy.problem import APPROXIMATION, MAX_RUNS, Problem, require_count
 from hmstudy.problem.fields import MAX_FIELD_VALUES
 from hmstudy.simulators.running import Record, all_runs_of, make_runs, mark_for_retry, outputs_in
+from hmstudy.simulators.runs import by_model, gathered, models_of
 from hmstudy.workers import IN_PROCESS, Workers
 
 Analysed = TypeVar("Analysed")
+NO_LIMITS = Budget()
 
 
 def default_size(problem: Problem) -> int:
@@ -39,50 +46,110 @@ def require_room(history: History, more_runs: int) -> None:
     """Raise InputError if so many more runs would take the match's fields past a limit."""
     if not (cells := sum(len(each.cells) for each in history.problem.fields.values())):
         return
-    runs = more_runs + sum(len(wave.runs) for wave in history.waves)
+    runs = more_runs + sum(len(wave.runs) for wave in history.every_wave)
     require_few_points(runs // history.settings.repeats)
     if runs * cells > MAX_FIELD_VALUES:
         raise InputError(f"{runs:,} runs of {cells:,} cells are past the limit of {MAX_FIELD_VALUES:,} numbers in all")
 
 
 def design_wave(history: History, size: int, workers: Workers = IN_PROCESS, draw: int = 0) -> pd.DataFrame:
-    """Return `size` points, each `repeats` times, numbered on from the finished waves. There may be fewer left."""
-    seed = history.seed.child("design", history.next_wave, draw)
-    points = history.settings.strategy.design(history, size, seed, workers)
+    """Return `size` points, each `repeats` times, numbered on from the finished waves. There may be fewer left.
+
+    With approximations, `size` is a budget, and a column `approximation` says which model each run is for.
+    """
+    seed, choose = history.seed.child("design", history.next_wave, draw), history.settings.strategy.design
+    dear, cheap = share_out(history, size)
+    points = choose(history, dear, seed, workers)
+    if cheap and len(points):
+        further = {
+            name: choose(history, count - dear, seed.child(name), workers)
+            for name, count in cheap.items()
+            if count > dear
+        }
+        parts = (pd.concat([points, further.get(name)]).assign(**{APPROXIMATION: name}) for name in cheap)
+        points = pd.concat([points, *parts])
     design = points.iloc[np.repeat(np.arange(len(points)), history.settings.repeats)].reset_index(drop=True)
-    first = 1 + max((int(wave.runs["run"].max()) for wave in history.waves), default=0)
+    first = 1 + max((int(wave.every_run["run"].max()) for wave in history.every_wave if len(wave.every_run)), default=0)
     design.insert(0, "run", np.arange(first, first + len(design)))
+    # A number that the wave has given to a run of another model cannot be used again.
+    begun = pd.Series(models_of(history.unfinished, history.problem), history.unfinished["run"])
+    taken = (
+        design["run"].isin(begun.index) & (design["run"].map(begun) != models_of(design, history.problem))
+    ).to_numpy()
+    design.loc[taken, "run"] = max([first + len(design) - 1, *begun.index]) + 1 + np.arange(taken.sum())
     return design
 
 
-def run_design(history: History, design: pd.DataFrame, record: Record, workers: Workers, draw: int = 0) -> pd.DataFrame:
+def by_each_model(
+    problem: Problem, design: pd.DataFrame, begun: pd.DataFrame
+) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
+    """Yield each model's name, approximations first, with its part of a design and of the runs that are `begun`."""
+    for name in (*problem.approximations, ""):
+        yield name, design[models_of(design, problem) == name], begun[models_of(begun, problem) == name]
+
+
+def run_design(
+    history: History, design: pd.DataFrame, record: Record, workers: Workers, draw: int = 0, deadline: float = math.inf
+) -> pd.DataFrame:
     """Make the runs of a design that `history.unfinished` lacks, and return those and these together."""
-    seed = history.seed.child("simulate", history.next_wave, *([draw] if draw else []))
-    seen = {name for wave in history.waves for name in outputs_in(wave.runs, history.problem)}
-    return make_runs(history.problem, design, seed, history.unfinished, record, workers, seen, history.fingerprint)
+    seed, problem, parts = (
+        history.seed.child("simulate", history.next_wave, *([draw] if draw else [])),
+        history.problem,
+        [],
+    )
+    for name, wanted, begun in by_each_model(problem, design, history.unfinished):
+        if name:
+            earlier = (runs := history.cheap_runs)[models_of(runs, problem) == name]
+            seen, keep = outputs_in(earlier, problem), partial(_record_as, name, record)
+            try:
+                made = make_runs(problem.run_by(name), wanted, seed, begun, keep, workers, seen, None, deadline)
+            except HmstudyError as error:
+                raise type(error)(f"the approximation {name!r}: {error}") from None
+            parts.append(made.assign(**{APPROXIMATION: name}))
+        else:
+            seen = outputs_in(history.runs, problem)
+            parts.append(make_runs(problem, wanted, seed, begun, record, workers, seen, history.fingerprint, deadline))
+    return gathered(parts) if problem.approximations else parts[0]
+
+
+def _record_as(approximation: str, record: Record, runs: pa.Table) -> None:
+    rest = runs.select([name for name in runs.column_names if name != APPROXIMATION])
+    record(rest.append_column(APPROXIMATION, pa.array([approximation] * len(runs), pa.large_string())))
 
 
 def make_wave(
-    history: History, size: int, record: Record, workers: Workers, analyse: Callable[[History, Ensemble], Analysed]
+    history: History,
+    size: int,
+    record: Record,
+    workers: Workers,
+    analyse: Callable[[History, Ensemble], Analysed],
+    budget: Budget = NO_LIMITS,
 ) -> Analysed | None:
     """Make the next wave, carrying on from the runs that it has. Returns None if no input is left to try.
 
     Each run goes to `record` as it finishes. `analyse` is `analyse_wave`, with whatever the caller does around it.
     If too few runs work, the failed ones are marked to be made again, and TooFewRunsError is raised.
     """
-    started = perf_counter()
+    started, size = perf_counter(), budget.next_size(history, size)
+    if budget.plain():
+        check_sizes(history, [size])
     design = design_wave(history, size, workers)
-    designed = perf_counter()
-    if (runs := run_design(history, design, record, workers)).empty:
+    designed, deadline = perf_counter(), started + budget.seconds_left(history)
+    if (runs := run_design(history, design, record, workers, 0, deadline)).empty:
         return None
     seconds = {"design": designed - started, "simulate": perf_counter() - designed}
-    points = len(design) // history.settings.repeats
-    short = f"This wave took the last {points:,} point(s) that were left to run in NROY space, of {size:,} asked for."
+    points, notes = len(by_model(design, history.problem)[0]) // history.settings.repeats, []
+    if 0 < points < (asked := share_out(history, size)[0]):
+        notes.append(
+            f"This wave took the last {points:,} point(s) that were left to run in NROY space, of {asked:,} asked for."
+        )
+    if perf_counter() > deadline and len(runs) < len(design):
+        notes.append(f"The time ran out after {len(runs):,} of this wave's {len(design):,} runs.")
     try:
         # A table gives the same failures however often it is asked.
         if all_runs_of(history.problem) is None:
             require_a_good_run(history, runs)
-        return analyse(history, Ensemble(runs, (short,) * (0 < points < size), seconds))
+        return analyse(history, Ensemble(runs, tuple(notes), seconds))
     except TooFewRunsError:
         mark_for_retry(runs, record)
         raise
@@ -90,7 +157,7 @@ def make_wave(
 
 def require_a_good_run(history: History, runs: pd.DataFrame) -> None:
     """Raise TooFewRunsError if every run has failed. To make a wave of them would use that wave up."""
-    if (runs["status"] == "failed").all():
+    if len(runs := by_model(runs, history.problem)[0]) and (runs["status"] == "failed").all():
         raise TooFewRunsError(
             f"all {len(runs):,} runs of wave {history.next_wave} failed. The first said: {runs['failure'].iloc[0]}"
         )

@@ -1,7 +1,11 @@
 """The choice of the runs that a wave's fields are emulated from."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from hmstudy.emulators.adaptive.noise_shape import parting
 from hmstudy.emulators.field.errors import Errors, likely_errors
@@ -11,13 +15,15 @@ from hmstudy.emulators.fitting import FEWEST_POINTS, LARGEST_VALUE
 from hmstudy.emulators.odd_values import far_from_the_rest
 from hmstudy.matching.history import History
 from hmstudy.nroy.fields.limits import EASING
-from hmstudy.problem import Array, Field, Output, Problem
+from hmstudy.problem import APPROXIMATION, Array, Field, Output, Problem
 from hmstudy.problem.cells import stacked_cells
 
 FEWEST_NEAR, NEAR_RUNS_PER_INPUT = 20, 8
 
 
-def usable_runs_of(history: History, runs: pd.DataFrame, names: list[str]) -> tuple[dict[str, Array], list[str]]:
+def usable_runs_of(
+    history: History, runs: pd.DataFrame, names: list[str], fewest: int = FEWEST_POINTS
+) -> tuple[dict[str, Array], list[str]]:
     """Say which runs have each field. One is left out, with a note, if too few runs have it beside the others."""
     problem, notes = history.problem, []
     usable = {name: problem.has_value(name, runs[name]) for name in names}
@@ -33,10 +39,10 @@ def usable_runs_of(history: History, runs: pd.DataFrame, names: list[str]) -> tu
         del usable[name]
     while usable:
         points = len(runs[np.all(list(usable.values()), axis=0)].drop_duplicates(problem.space.names))
-        if points >= FEWEST_POINTS:
+        if points >= fewest:
             break
         del usable[name := min(usable, key=lambda name: usable[name].sum())]
-        notes.append(f"{name} has values at {points} point(s) that the fields share; it needs {FEWEST_POINTS}.")
+        notes.append(f"{name} has values at {points} point(s) that the fields share; it needs {fewest}.")
     return usable, [f"{note} It is left out of this wave." for note in notes] + [
         note for name in usable for note in _far_values(name, runs[name][usable[name]])
     ]
@@ -85,16 +91,43 @@ def near_runs(history: History, runs: pd.DataFrame, rows: Array) -> Array:
     return rows[scores <= max(EASING * judge.newest.cutoff, enough)]
 
 
-def training_of(history: History, runs: pd.DataFrame, names: list[str]) -> tuple[FieldRuns, dict[str, list[Errors]]]:
+def best_approximation(
+    history: History, runs: pd.DataFrame, cheap: pd.DataFrame, names: list[str]
+) -> dict[str, pd.DataFrame]:
+    """Return, by its name, the usable runs of any approximation whose fields vary most as the simulator's do."""
+    problem, found = history.problem, {}
+    runs = runs[np.all([problem.has_value(name, runs[name]) for name in names], axis=0)]
+    for label, own in cheap.groupby(APPROXIMATION, sort=False) if len(cheap) and len(runs) else ():
+        usable = usable_runs_of(history, own, names)[0]
+        if list(usable) == names and all(own[n][usable[n]].iloc[0].shape == runs[n].iloc[0].shape for n in names):
+            found[label] = own.iloc[near_runs(history, own, np.flatnonzero(np.all(list(usable.values()), axis=0)))]
+
+    def likeness(label: str) -> float:
+        """Correlate each of the simulator's runs with the approximation's nearest."""
+        twins = found[label].iloc[KDTree(problem.space.to_cube(found[label])).query(problem.space.to_cube(runs))[1]]
+        total = 0.0
+        for name in names:
+            first, second = (np.nan_to_num((c := stacked_cells(each[name])) - c.mean(axis=0)) for each in (runs, twins))
+            total += np.sum(first * second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-300)
+        return total
+
+    return {label: found[label] for label in sorted(found, key=likeness)[-1:]}
+
+
+def training_of(
+    history: History, runs: pd.DataFrame, names: list[str], cheap: Mapping[str, pd.DataFrame]
+) -> tuple[FieldRuns, dict[str, list[Errors]]]:
     """Return what a model is fitted to, and the likely errors of each observed field."""
     problem, space = history.problem, history.problem.space
     cube, values = space.to_cube(runs), {name: stacked_cells(runs[name]) for name in names}
-    errors = {name: _likely_errors(problem.fields[name], values[name]) for name in names if name in problem.fields}
+    guides = {label: (space.to_cube(each), {n: stacked_cells(each[n]) for n in names}) for label, each in cheap.items()}
+    most = next((arrays for _, arrays in guides.values()), values)
+    errors = {name: _likely_errors(problem.fields[name], most[name]) for name in names if name in problem.fields}
     region = None
     if history.field_judge:
         sample = history.waves[-1].sample
         region = space.to_cube(sample) if len(sample) else cube
-    return FieldRuns(
+    training = FieldRuns(
         space=space,
         cube=cube,
         values=values,
@@ -102,7 +135,9 @@ def training_of(history: History, runs: pd.DataFrame, names: list[str]) -> tuple
         region=region,
         known=Output(noise_sd=0.0 if problem.deterministic else None),
         seed=history.seed.child("fit", history.next_wave, *names),
-    ), errors
+    )
+    cheaper = {label: replace(training, cube=points, values=arrays) for label, (points, arrays) in guides.items()}
+    return replace(training, cheap=cheaper), errors
 
 
 def _likely_errors(target: Field, values: Array) -> list[Errors]:

@@ -32,7 +32,7 @@ def wave_test(
 ) -> FieldTest:
     """Return the test for a model. `errors` has likely draws of each field's errors, and `new` the wave's own runs."""
     targets, seed = history.problem.fields, history.seed.child("field test", history.next_wave)
-    strays = strays_of(training.errors, training.sampled)
+    strays = strays_of(training.errors, training.sampled_with_cheap)
     noises = sum(
         strays[name].widening * _noises(draws, model.patterns[name].weights, seed.child(name).rng())
         for name, draws in errors.items()

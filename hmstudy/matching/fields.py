@@ -9,7 +9,8 @@ from hmstudy.emulators.checking import Fitted
 from hmstudy.emulators.field.checking import check_field
 from hmstudy.emulators.field.fit import fit_fields
 from hmstudy.emulators.field.model import FieldModel
-from hmstudy.matching.field_runs import in_observed_mode, near_runs, training_of, usable_runs_of
+from hmstudy.emulators.fitting import FEWEST_LINKED, FEWEST_POINTS
+from hmstudy.matching.field_runs import best_approximation, in_observed_mode, near_runs, training_of, usable_runs_of
 from hmstudy.matching.field_tests import wave_test
 from hmstudy.matching.history import History
 from hmstudy.nroy.fields.test import FieldTest
@@ -32,14 +33,20 @@ def field_names(problem: Problem, runs: pd.DataFrame) -> list[str]:
 
 
 @one_thread
-def analyse_fields(history: History, runs: pd.DataFrame, fresh: int, cutoff: float, workers: Workers) -> FittedFields:
-    """Emulate the fields from all runs so far, of which the last `fresh` are new, and test the observed ones."""
+def analyse_fields(
+    history: History, runs: pd.DataFrame, cheap: pd.DataFrame, fresh: int, cutoff: float, workers: Workers
+) -> FittedFields:
+    """Emulate the fields from all runs so far, of which the last `fresh` are new, and test the observed ones.
+
+    `cheap` has the runs of the approximations.
+    """
     problem, names = history.problem, field_names(history.problem, runs)
     due = [name for name in problem.fields if name in problem.targets_at(history.next_wave)]
     groups = [due] * bool(due) + [[name] for name in names if name not in problem.fields]
     models, test, checks = [], None, []
     for group in groups:
-        usable, notes = usable_runs_of(history, runs, group)
+        guide = best_approximation(history, runs, cheap, group)
+        usable, notes = usable_runs_of(history, runs, group, FEWEST_LINKED if guide else FEWEST_POINTS)
         checks.append(Fitted(notes))
         if not usable:
             continue
@@ -47,7 +54,7 @@ def analyse_fields(history: History, runs: pd.DataFrame, fresh: int, cutoff: flo
         rows, notes = in_observed_mode(problem, runs, rows, [name for name in usable if name in problem.fields])
         checks.append(Fitted(notes))
         near, new = runs.iloc[near_runs(history, runs, rows)], runs.iloc[rows[rows >= len(runs) - fresh]]
-        training, errors = training_of(history, near, list(usable))
+        training, errors = training_of(history, near, list(usable), guide)
         models.append(model := fit_fields(training, workers))
         if errors:
             test = wave_test(history, model, training, errors, new, cutoff, workers)

@@ -1,6 +1,6 @@
 """The history of a match: its waves so far, from which everything else follows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -13,17 +13,22 @@ from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.domains import Box, Domain
 from hmstudy.nroy.fields.emulator import FieldEmulator
 from hmstudy.nroy.fields.judge import FieldJudge
+from hmstudy.nroy.judge import Judge
 from hmstudy.nroy.region import NROY
 from hmstudy.nroy.volume import Volume
-from hmstudy.problem import Problem
+from hmstudy.problem import APPROXIMATION, Problem, Target
 from hmstudy.seeds import Seed
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.running import domain_of
-from hmstudy.simulators.runs import no_runs, unmarked
+from hmstudy.simulators.runs import joined, no_runs, unmarked
 from hmstudy.strategies.protocol import Judgement, Settings
 
 Status = Literal["shrinking", "converged", "emulator-limited", "searching", "empty"]
 MAKING_STEPS = ("design", "simulate")
+REVISION = "revision"
+"""The kind of a wave that judges the earlier runs under a revised problem."""
+NO_CRASH = Target(0.0, 0.05)
+"""What the true input gives for the output that is 1 if a run fails and 0 if it works."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,8 @@ class Wave(Judgement):
     kind: str
     runs: pd.DataFrame
     """`run`, the inputs, the outputs, `status`, `failure`, any further columns, and `held_back`."""
+    cheap_runs: pd.DataFrame = field(default_factory=no_runs)
+    """Those of the approximations, each with its name under `approximation`."""
     volume: Volume
     sample: pd.DataFrame
     """Uniform points of NROY space, with their `implausibility`."""
@@ -66,8 +73,32 @@ class Wave(Judgement):
         return {step: spent for step, spent in self.seconds.items() if step in MAKING_STEPS}
 
     @property
+    def cost(self) -> float:
+        """What its runs cost, in runs of the simulator."""
+        return len(self.runs) + sum(
+            self.problem.approximations[name].cost for name in self.cheap_runs.get(APPROXIMATION, ())
+        )
+
+    @property
     def ensemble(self) -> Ensemble:
-        return Ensemble(self.runs.drop(columns="held_back"), self.ensemble_notes, self.making_seconds)
+        return Ensemble(self.every_run.drop(columns="held_back"), self.ensemble_notes, self.making_seconds)
+
+    @property
+    def every_run(self) -> pd.DataFrame:
+        return joined([self.runs, self.cheap_runs]) if len(self.cheap_runs) else self.runs
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    """A change of problem. The waves before it stay as they were judged, and their runs are carried over."""
+
+    before: "History"
+    earlier: Mapping[str, Any]
+    """The value that each added input had until then."""
+    date: str
+    runs: pd.DataFrame
+    """The simulator's runs of all earlier waves, as the new problem sees them."""
+    cheap_runs: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +110,15 @@ class History:
     seed: Seed
     domain: Domain
     waves: tuple[Wave, ...] = ()
+    """Those that were judged under this problem. After a revision, the first of them judges all the earlier runs."""
     unfinished: pd.DataFrame = field(default_factory=no_runs)
     """The runs that the next wave has already."""
     size: int | None = None
     """How many points were last asked for in a wave."""
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     """That of the simulator which made the runs, as far as it is known."""
+    revision: Revision | None = None
+    """The latest one."""
 
     @classmethod
     def start(cls, problem: Problem, settings: Settings, seed: int | None, replicate: int = 1) -> "History":
@@ -99,19 +133,55 @@ class History:
         return replace(self, waves=(*self.waves, wave), unfinished=no_runs())
 
     def until(self, wave: int) -> "History":
-        return replace(self, waves=self.waves[:wave], unfinished=no_runs())
+        """Return the match as it stood after the wave of this number, under the problem of that time."""
+        if self.revision and wave < self.first_wave:
+            return replace(self.revision.before.until(wave), size=self.size, fingerprint=self.fingerprint)
+        return self.with_waves(wave + 1 - self.first_wave)
+
+    def with_waves(self, count: int) -> "History":
+        """Return the match with only so many of the waves that were judged under this problem."""
+        return replace(self, waves=self.waves[:count], unfinished=no_runs())
+
+    @property
+    def stages(self) -> list["History"]:
+        """The match as it stood just before each revision, and then as it is."""
+        return [*(self.revision.before.stages if self.revision else ()), self]
+
+    @property
+    def every_wave(self) -> list[Wave]:
+        return [wave for stage in self.stages for wave in stage.waves]
+
+    @property
+    def first_wave(self) -> int:
+        """The number of the first wave under this problem."""
+        return self.revision.before.next_wave if self.revision else 1
+
+    @property
+    def waves_of_runs(self) -> int:
+        """How many waves there are, not counting revisions."""
+        return sum(len(stage.waves[bool(stage.revision) :]) for stage in self.stages)
+
+    @property
+    def cost(self) -> float:
+        """What the finished waves' runs have cost, in runs of the simulator."""
+        return sum(wave.cost for wave in self.every_wave)
+
+    def with_code_of(self, problem: Problem) -> "History":
+        """Return the match with the simulator, priors and candidates of a problem that is otherwise its own."""
+        problem = replace(problem, spans=self.problem.spans) if self.revision else problem
+        return replace(self, problem=problem, domain=domain_of(problem))
 
     def for_sending(self) -> "History":
         """Return a copy that is light enough to go to a worker: the sizes, and the runs' single targets."""
         kept = ["run", *self.problem.inputs, *self.problem.numbers, "status"]
-        bare: dict[str, Any] = {"emulators": {}, "field_models": (), "field_test": None}
-        bare |= dict.fromkeys(("sample", "validation"), pd.DataFrame())
-        waves = [replace(wave, runs=wave.runs[kept], **bare) for wave in self.waves]
+        bare: dict[str, Any] = {"emulators": {}, "field_models": (), "field_test": None, "crashes": None}
+        bare |= dict.fromkeys(("sample", "validation", "cheap_runs"), pd.DataFrame())
+        waves = [replace(wave, runs=wave.runs.reindex(columns=kept), **bare) for wave in self.waves]
         return History(self.problem.without_simulator, self.settings, self.seed, Box(self.problem.space), tuple(waves))
 
     @property
     def next_wave(self) -> int:
-        return len(self.waves) + 1
+        return self.first_wave + len(self.waves)
 
     @property
     def emulators(self) -> dict[str, Emulator]:
@@ -135,31 +205,36 @@ class History:
 
     @property
     def runs(self) -> pd.DataFrame:
-        """The runs of the finished waves, each with its `wave`."""
-        if not self.waves:
-            return pd.DataFrame(columns=["run", *self.problem.inputs, *self.problem.outputs, "status", "wave"])
-        return pd.concat([wave.runs.assign(wave=wave.number) for wave in self.waves], ignore_index=True)
+        """The simulator's runs of the finished waves, each with its `wave`."""
+        none = pd.DataFrame(columns=["run", *self.problem.inputs, *self.problem.outputs, "status", "wave"])
+        carried = [self.revision.runs] if self.revision else []
+        return joined([none, *carried, *(wave.runs.assign(wave=wave.number) for wave in self.waves)])
+
+    @property
+    def cheap_runs(self) -> pd.DataFrame:
+        """The same for the approximations, with any that a revision has dropped."""
+        carried = [self.revision.cheap_runs] if self.revision else []
+        return joined([*carried, *(wave.cheap_runs.assign(wave=wave.number) for wave in self.waves)])
 
     @property
     def every_run(self) -> pd.DataFrame:
-        """The runs of the finished waves, and then those of the next."""
-        if self.unfinished.empty:
-            return self.runs
+        """The runs of the finished waves, and then those of the next. The approximations' are among them."""
         begun = unmarked(self.unfinished).assign(held_back=False, wave=self.next_wave)
-        return pd.concat([self.runs, begun], ignore_index=True) if self.waves else begun
+        return joined([self.runs, self.cheap_runs, begun]).sort_values("wave", kind="stable", ignore_index=True)
 
     @cached_property
     def nroy(self) -> NROY:
         if not self.waves:
             return NROY.of_cuts(self.domain, [], self.seed.child("nroy", 0))
-        return self.until(len(self.waves) - 1).nroy_after(self.waves[-1]).with_volume(self.waves[-1].volume)
+        return self.with_waves(len(self.waves) - 1).nroy_after(self.waves[-1]).with_volume(self.waves[-1].volume)
 
     def nroy_after(self, judgement: Judgement) -> NROY:
         """Return what would be left if the next wave judged so."""
         cuts = self.settings.strategy.region([*self.waves, judgement])
         if fields := _field_judge([*self.waves, judgement], self.problem):
             cuts[-1] = Cut(cuts[-1].judges, cuts[-1].rule, fields)
-        return NROY.of_cuts(self.domain, cuts, self.seed.child("nroy", len(self.waves)))
+        crashes = Judge(NO_CRASH, judgement.crashes) if judgement.crashes else None
+        return NROY.of_cuts(self.domain, cuts, self.seed.child("nroy", len(self.waves)), crashes)
 
 
 def _field_judge(waves: Sequence[Judgement], problem: Problem) -> FieldJudge | None:

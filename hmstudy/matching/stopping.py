@@ -12,6 +12,7 @@ from hmstudy.matching.history import History, Status
 from hmstudy.nroy.domains import Survey
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Array, Target
+from hmstudy.problem.inputs import shown
 
 # Converged: exact emulators would keep at least this share. Stalled: the last wave kept at least this share.
 CONVERGED, STALLED = 0.8, 0.85
@@ -59,7 +60,7 @@ def _place(nroy: NROY, point: Array) -> str:
     """Describe a point of the cube by the inputs that are farthest from the middle of their ranges."""
     values = nroy.space.from_cube(point[None]).iloc[0]
     names = [nroy.space.names[axis] for axis in np.sort(np.argsort(-np.abs(point))[:8])]
-    return ", ".join(f"{name} = {values[name]:.4g}" for name in names) + ", ..." * (len(point) > len(names))
+    return ", ".join(f"{name} = {shown(values[name])}" for name in names) + ", ..." * (len(point) > len(names))
 
 
 def _describe(target: Target) -> str:

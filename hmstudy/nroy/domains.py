@@ -59,7 +59,7 @@ class Domain(ABC):
 
 
 class Box(Domain):
-    """The domain of every point inside the inputs' ranges."""
+    """The domain of every point inside the inputs' ranges that meets the constraints."""
 
     def __init__(self, space: Space) -> None:
         self.space, self.size = space, math.inf
@@ -70,7 +70,7 @@ class Box(Domain):
             pilot = cube
             volume, cube = subset_simulation(screen, count, seed, workers)
             if len(pilot) and not volume.value:  # a needle with no slope towards it, which only luck finds
-                volume, cube = self.measure(screen, MAX_SAMPLE, seed, workers), pilot
+                volume, cube = self.measure(screen, int(MAX_SAMPLE / self.space.draw_cost), seed, workers), pilot
         return Survey(volume, cube, self.space.from_cube(cube if volume.value else cube[:0]))
 
     def measure(self, screen: Screen, points: int, seed: Seed, workers: Workers) -> Volume:
@@ -124,7 +124,7 @@ class Rows(Domain):
 
 def at_points_of(points: pd.DataFrame, others: pd.DataFrame, space: Space) -> Array:
     """Return whether each row of `points` has exactly the inputs of some row of `others`."""
-    ours, theirs = (pd.MultiIndex.from_frame(table[space.names].astype(float)) for table in (points, others))
+    ours, theirs = (pd.MultiIndex.from_frame(space.as_numbers(table)) for table in (points, others))
     return ours.isin(theirs)
 
 

@@ -76,7 +76,9 @@ def label_parts(screen: Screen, cube: Array) -> Array:
     The steps of an integer input are not gaps, so only the other inputs can part the space.
     """
     cube = cube[:MOST_POINTS]
-    axes = np.flatnonzero([not limits.integer for limits in screen.space.free.values()])
+    space = screen.space
+    axes = np.flatnonzero([not limits.integer for limits in space.free.values()])
+    axes = axes if space.is_box else np.setdiff1d(axes, space.feasible.settled)
     groups = _split(screen, cube, np.arange(len(cube)), axes) if len(axes) else [np.arange(len(cube))]
     labels = np.zeros(len(cube), int)
     for label, rows in enumerate(sorted(groups, key=len, reverse=True)):

@@ -12,10 +12,11 @@ from hmstudy.errors import InputError
 from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.domains import MAX_SAMPLE, Box, Domain, Survey
 from hmstudy.nroy.fields.judge import FieldJudge
+from hmstudy.nroy.judge import Judge
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.volume import Volume
-from hmstudy.problem import Array, Field, Problem, Target, numeric_columns, require_count
+from hmstudy.problem import Array, Field, Problem, Target, require_count
 from hmstudy.seeds import Seed
 from hmstudy.workers import IN_PROCESS, Workers, blocks, one_thread
 
@@ -45,17 +46,17 @@ class NROY:
             raise InputError(f"{what}; the targets are {', '.join(problem.targets)}")
         rule = Rule.choose(len(judged), cutoff, nth)
         rule.require_targets(len(judged))
-        self._set(Box(problem.space), [Cut.plain(problem.numbers, judged, rule)], Seed(0))
+        self._set(Box(problem.space), Screen(problem.space, [Cut.plain(problem.numbers, judged, rule)]), Seed(0))
 
     @classmethod
-    def of_cuts(cls, domain: Domain, cuts: Sequence[Cut], seed: Seed) -> "NROY":
+    def of_cuts(cls, domain: Domain, cuts: Sequence[Cut], seed: Seed, crashes: Judge | None = None) -> "NROY":
         """Return the part of a domain that passes every cut. `seed` is the default seed of `volume`."""
         nroy = cls.__new__(cls)
-        nroy._set(domain, cuts, seed)
+        nroy._set(domain, Screen(domain.space, cuts, crashes), seed)
         return nroy
 
-    def _set(self, domain: Domain, cuts: Sequence[Cut], seed: Seed) -> None:
-        self.domain, self.space, self.screen, self._seed = domain, domain.space, Screen(domain.space, cuts), seed
+    def _set(self, domain: Domain, screen: Screen, seed: Seed) -> None:
+        self.domain, self.space, self.screen, self._seed = domain, domain.space, screen, seed
         self._volume: Volume | None = None
 
     def with_volume(self, volume: Volume) -> "NROY":
@@ -97,7 +98,7 @@ class NROY:
 
     @one_thread
     def _by_block(self, function: Any, points: pd.DataFrame, outside: bool | float) -> Array:
-        columns = numeric_columns(points, self.space.names)
+        columns = self.space.columns(points)
         results = np.full(len(points), outside)
         for block in blocks(len(points), self.screen.block):
             cube = self.space.columns_to_cube(columns, block)
@@ -106,11 +107,11 @@ class NROY:
         return results
 
     def contains(self, points: pd.DataFrame) -> Array:
-        """Return whether each row of `points` is in NROY space. No point outside the inputs' ranges is."""
+        """Return whether each row of `points` is in NROY space. None is that breaks a range or a constraint."""
         return self._by_block(self.screen.keeps, points, False)
 
     def implausibility(self, points: pd.DataFrame) -> Array:
-        """Return the implausibility of each row of `points`, which is infinite outside the inputs' ranges."""
+        """Return the implausibility of each row of `points`, which is infinite if it breaks a range or a constraint."""
         return self._by_block(self.screen.score, points, np.inf)
 
     def implausibility_by_target(self, points: pd.DataFrame) -> pd.DataFrame:

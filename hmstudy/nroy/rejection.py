@@ -43,10 +43,11 @@ def reject(screen: Screen, wanted: int, seed: Seed, workers: Workers) -> tuple[V
     If that would take too long, return None for the volume, and the points found so far.
     """
     found, screened, numbers = np.empty((0, screen.space.dimension)), 0, count()
-    while screened < PILOT or len(found) >= LEAST_SIZE * screened:
+    pilot, least_size = PILOT / screen.space.draw_cost, LEAST_SIZE * screen.space.draw_cost
+    while screened < pilot or len(found) >= least_size * screened:
         missing = wanted - len(found)
         needed = (missing + 2 * np.sqrt(missing)) * screened / (len(found) + 1)
-        size = int(max(min(needed, 8 * screened if len(found) >= 10 else PILOT), min(FIRST_ROUND, 4 * wanted + 500)))
+        size = int(max(min(needed, 8 * screened if len(found) >= 10 else pilot), min(FIRST_ROUND, 4 * wanted + 500)))
         pieces = -(-size // SHARD)
         shards = [(next(numbers), -(-size // pieces)) for _ in range(pieces)]
         results = workers.map(partial(_survivors, screen, seed, missing), shards)

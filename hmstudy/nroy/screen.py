@@ -6,16 +6,19 @@ import numpy as np
 
 from hmstudy.emulators.protocol import BLOCK
 from hmstudy.nroy.cut import Cut, take_points
-from hmstudy.nroy.rule import THREE_SIGMA
+from hmstudy.nroy.judge import Judge
+from hmstudy.nroy.rule import THREE_SIGMA, Rule
 from hmstudy.problem import Array, Space
 from hmstudy.workers import blocks, one_thread
 
 
 class Screen:
-    """All the cuts that a point must pass to be in NROY space."""
+    """All that a point must pass to be in NROY space: the constraints, the cuts, and any judge of crashes."""
 
-    def __init__(self, space: Space, cuts: Sequence[Cut]) -> None:
-        self.space, self.cuts = space, list(cuts)
+    def __init__(self, space: Space, cuts: Sequence[Cut], crashes: Judge | None = None) -> None:
+        self.space, self.cuts, self.crashes = space, list(cuts), crashes
+        # A crash rules a point out whatever the rule for the targets, so it is a cut of its own.
+        self._all_cuts = [*self.cuts, *([Cut({"": crashes}, Rule())] if crashes else [])]
         self.cutoff = cuts[-1].rule.cutoff if cuts else THREE_SIGMA
         self.block = int(np.clip(32 * BLOCK // space.dimension, 4096, 2 * BLOCK))
 
@@ -25,20 +28,26 @@ class Screen:
         kept = np.zeros(len(cube), bool)
         for block in blocks(len(cube), self.block):
             points, rows = cube[block], np.arange(block.start, block.stop)
-            for cut in self.cuts:
-                alive = cut.survivors(points, 1.0 if level is None else level / self.cutoff)
+            if not self.space.is_box:
+                alive = np.flatnonzero(self.space.allows(points))
                 points, rows = take_points(points, alive), rows[alive]
+            for cut in self._all_cuts:
                 if not len(rows):
                     break
+                alive = cut.survivors(points, 1.0 if level is None else level / self.cutoff)
+                points, rows = take_points(points, alive), rows[alive]
             kept[rows] = True
         return kept
 
     @one_thread
     def score(self, cube: Array) -> Array:
-        """Return each point's highest implausibility over the waves, each rescaled to the last wave's cut-off."""
-        scores = np.zeros(len(cube))
+        """Return each point's highest implausibility over the waves, each rescaled to the last wave's cut-off.
+
+        It is infinite where a constraint is broken.
+        """
+        scores = np.where(self.space.allows(cube), 0, np.inf)
         for block in blocks(len(cube), self.block):
-            for cut in self.cuts:
+            for cut in self._all_cuts:
                 combined = cut.rule.combine(cut.scores(cube[block])) * (self.cutoff / cut.rule.cutoff)
                 np.maximum(scores[block], combined, out=scores[block])
         return scores

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hmstudy.nroy.screen import Screen
-from hmstudy.nroy.smc import Particles
 from hmstudy.nroy.volume import TAIL, Volume
 from hmstudy.problem import Array
+from hmstudy.problem.particles import Particles
 from hmstudy.seeds import Seed
 from hmstudy.workers import Workers
 
@@ -21,7 +21,6 @@ ISLANDS = 8
 POPULATION = 800
 KEPT_SHARE = 0.25
 LEAST_SIZE = 1e-40
-MOST_STEPS = 60
 LAST_LEVEL_EFFORT = 4
 TRAIL_LEVELS = 16
 
@@ -38,13 +37,8 @@ class Island:
     screened: int
 
 
-def _mix(particles: Particles, screen: Screen, level: float, effort: int) -> None:
-    """Move the particles, keeping them uniform below a level, until each has moved a few times."""
-    moves = 0.0
-    for _ in range(MOST_STEPS * effort):
-        moves += particles.move(lambda _, proposals: screen.keeps(screen.space.snap(proposals), level))
-        if moves >= effort * (3 + screen.space.dimension / 4):
-            return
+def _is_below(screen: Screen, level: float, cube: Array) -> Array:
+    return screen.keeps(screen.space.snap(cube), level)
 
 
 def _stalled(levels: list[tuple[float, float]], cutoff: float) -> bool:
@@ -56,7 +50,8 @@ def _stalled(levels: list[tuple[float, float]], cutoff: float) -> bool:
 def _island(screen: Screen, population: int, seed: Seed, trail: list[Array] | None = None) -> Island:
     """Descend to the cut-off. Given a `trail`, add each level's points to it, and stop after `TRAIL_LEVELS`."""
     rng, space = seed.rng(), screen.space
-    particles, size = Particles(rng.uniform(-1, 1, (population, space.dimension)), rng), 1.0
+    starts = rng.uniform(-1, 1, (population, space.dimension)) if space.is_box else space.uniform(population, rng)
+    particles, size = Particles(starts, rng), 1.0
     levels: list[tuple[float, float]] = []
     while True:
         scores = screen.score(space.snap(particles.points))
@@ -74,7 +69,7 @@ def _island(screen: Screen, population: int, seed: Seed, trail: list[Array] | No
         size *= below.mean()
         last = level == screen.cutoff
         particles.resample(below, population)
-        _mix(particles, screen, level, LAST_LEVEL_EFFORT if last else 1)
+        particles.mix(partial(_is_below, screen, level), LAST_LEVEL_EFFORT if last else 1)
         if last:
             return Island(True, size, space.snap(np.unique(particles.points, axis=0)), particles.proposals)
 

@@ -34,7 +34,9 @@ def some_cells(column: Any, most: int, size: int) -> Array:
 
 
 def same_cells(first: Any, second: Any) -> Array:
-    """Return whether each entry of one column, a number or an array, equals the one beside it in another."""
+    """Return whether each entry of one column, a number, a text or an array, equals the one beside it in another."""
+    if any(isinstance(cell, str) for column in (first, second) if may_hold_arrays(column) for cell in column):
+        return np.asarray(first, object) == np.asarray(second, object)
     if not (has_array(first).any() or has_array(second).any()):
         first, second = np.asarray(first, float), np.asarray(second, float)
         return (first == second) | (np.isnan(first) & np.isnan(second))

@@ -1,7 +1,7 @@
 """The lookup of a problem's inputs and outputs among the columns of a table."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,12 +25,19 @@ def find_column(columns: Iterable[Hashable], name: str) -> Hashable | None:
     return found[0] if found else None
 
 
-def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> list[Array]:
-    """Return the named columns as arrays of floats, with NaN for missing cells."""
+def numeric_columns(
+    table: pd.DataFrame, names: Sequence[str], readers: Mapping[str, Callable[[pd.Series, str], Array]] | None = None
+) -> list[Array]:
+    """Return the named columns as arrays of floats, with NaN for missing cells. `readers` convert those of text."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"expected a DataFrame with columns {', '.join(names)}, not {type(table).__name__}")
     # Indexing a DataFrame by column costs more than predicting at a few points does.
-    if table.size <= 10_000 and table.columns.tolist() == list(names) and (block := table.to_numpy()).dtype == float:
+    if (
+        not readers
+        and table.size <= 10_000
+        and table.columns.tolist() == list(names)
+        and (block := table.to_numpy()).dtype == float
+    ):
         return list(block.T)
     exact = set(table.columns) if table.columns.is_unique else set()
     columns = []
@@ -41,6 +48,9 @@ def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> list[Array]:
         if label is None:
             raise InputError(f"no column {name!r}; the table has {', '.join(map(str, table.columns[:40]))}")
         column = table[label]
+        if readers and name in readers:
+            columns.append(readers[name](column, name))
+            continue
         try:
             columns.append(column.to_numpy(float) if column.dtype == float else column.to_numpy(float, na_value=np.nan))
         except (TypeError, ValueError):

@@ -1,17 +1,19 @@
-"""The inputs of a simulator, and the one conversion between users' units and the cube [-1, 1]^d."""
+"""One input of a simulator, and its conversion between the user's units and the interval [-1, 1]."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem.checks import MAX_INPUTS, Array, FrozenDict, frozen_members, require_number
-from hmstudy.problem.columns import numeric_columns
+from hmstudy.problem.checks import Array, require_number
+from hmstudy.problem.columns import name_key
+
+MAX_CHOICES = 100
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Input:
     scale: Literal["linear", "log"] = "linear"
     _: KW_ONLY
     integer: bool = False
+    choices: tuple[str, ...] = ()
+    """The texts that the whole numbers from 0 stand for, if the input is made by `choice`."""
 
     def __post_init__(self) -> None:
         require_number("low", self.low)
@@ -35,6 +39,21 @@ class Input:
             raise InputError(f"a log scale needs low above 0, not {self.low}")
         if self.integer and (self.low % 1 or self.high % 1):
             raise InputError(f"an integer input needs whole limits, not {self.low} to {self.high}")
+        object.__setattr__(self, "choices", tuple(self.choices))
+        if self.choices and (self.low, self.high, self.integer) != (0, len(self.choices) - 1, True):
+            raise InputError("make an input that has choices with hm.Input.choice([...])")
+
+    @classmethod
+    def choice(cls, choices: Iterable[str]) -> "Input":
+        """Return an input that is one of some named choices, each as likely as the rest. Tables hold the text."""
+        listed = list(choices) if isinstance(choices, Iterable) and not isinstance(choices, str | set) else []
+        if not listed or not all(isinstance(each, str) and _key(each) for each in listed):
+            raise InputError(f'choices must be a list of texts, such as ["wet", "dry"], not {choices!r}')
+        if len(listed) > MAX_CHOICES:
+            raise InputError(f"{len(listed):,} choices is past the limit of {MAX_CHOICES}")
+        if len(set(map(_key, listed))) < len(listed):
+            raise InputError(f"choices must differ by more than case and spaces, and these do not: {listed}")
+        return cls(0, len(listed) - 1, integer=True, choices=tuple(map(str, listed)))
 
     @classmethod
     def switch(cls) -> "Input":
@@ -65,53 +84,45 @@ class Input:
         np.clip(values, self.low, self.high, out=values, where=np.abs(coordinates) <= 1)
         return np.rint(values).astype(np.int64) if self.integer else values
 
+    def numbers_of(self, column: Any, name: str) -> Array:
+        """Return the place of each of a column's texts among the choices, or NaN for a blank. Case does not matter."""
+        places, (found, texts) = {_key(each): at for at, each in enumerate(self.choices)}, pd.factorize(column)
+        for at, text in enumerate(texts):
+            if _key(text) and _key(text) not in places:
+                row = int(np.argmax(found == at))
+                raise InputError(
+                    f"column {name!r}, row {column.index[row] if column.index.name == 'row' else row + 1}: "
+                    f"{str(text)[:60]!r} is not one of its choices, which are {', '.join(map(repr, self.choices))}"
+                )
+        return np.array([*(places.get(_key(text), np.nan) for text in texts), np.nan])[found]
 
-class Space:
-    """Named inputs, and the cube over those that vary. Cube arrays have a row for each point."""
+    def has_choice(self, text: str) -> bool:
+        return _key(text) in map(_key, self.choices)
 
-    def __init__(self, inputs: Mapping[str, Input]) -> None:
-        self.inputs = frozen_members("input", inputs, MAX_INPUTS, Input)
-        self.free = FrozenDict({name: limits for name, limits in inputs.items() if limits.low < limits.high})
-        if not self.free:
-            raise InputError("every input has a range of zero width; at least one must vary")
-        self.names = list(self.free)
-        self.dimension = len(self.free)
+    def as_given(self, numbers: Array) -> Array:
+        """Return values as the simulator gets them: for a choice, its text in place of its number."""
+        return np.array(self.choices, object)[np.asarray(numbers, int)] if self.choices else numbers
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Space) and list(self.free.items()) == list(other.free.items())
+    def __str__(self) -> str:
+        if self.choices:
+            return " or ".join(self.choices)
+        if self.low == self.high:
+            return f"fixed at {self.low:.8g}"
+        kinds = ", ".join(["log"] * (self.scale == "log") + ["integer"] * self.integer)
+        return f"{self.low:.8g} to {self.high:.8g}" + f" ({kinds})" * bool(kinds)
 
-    def to_cube(self, points: pd.DataFrame) -> Array:
-        columns = numeric_columns(points, self.names)
-        return self.columns_to_cube(columns, slice(0, len(points)))
+    def plain(self) -> dict[str, Any]:
+        """Return the arguments that make this input, as JSON can hold them."""
+        if self.choices:
+            return {"low": 0, "high": self.high, "integer": True, "choices": list(self.choices)}
+        return {"low": self.low, "high": self.high, "scale": self.scale, "integer": self.integer}
 
-    def columns_to_cube(self, columns: Sequence[Array], rows: slice) -> Array:
-        """Convert one slice of the rows of a large table's columns to the cube, without copying the rest."""
-        cube = np.empty((self.dimension, len(columns[0][rows])))
-        for limits, column, out in zip(self.free.values(), columns, cube, strict=True):
-            limits.to_cube(column[rows], out)
-        if not math.isfinite(cube.sum()):
-            axis, row = np.argwhere(~np.isfinite(cube))[0]
-            value = columns[axis][rows][row]
-            need = "above 0, as its scale is log" if math.isfinite(value) else "a finite number"
-            raise InputError(f"input {self.names[axis]!r}, row {rows.start + row + 1}: {value} must be {need}")
-        return cube.T
 
-    def from_cube(self, cube: Array) -> pd.DataFrame:
-        varied = {name: limits.from_cube(cube[:, axis]) for axis, (name, limits) in enumerate(self.free.items())}
-        fixed = {name: np.full(len(cube), limits.low) for name, limits in self.inputs.items() if name not in varied}
-        return pd.DataFrame({name: (varied | fixed)[name] for name in self.inputs}, copy=False)
+def _key(choice: object) -> str:
+    # A table may have read the choice "2" as a number, and our own CSV puts a quote before a leading sign.
+    return name_key(f"{choice:.15g}" if isinstance(choice, float) else choice).removeprefix("'")
 
-    def snap(self, cube: Array) -> Array:
-        """Return the points with their integer inputs moved to the values that the simulator would be given."""
-        integers = [(axis, limits) for axis, limits in enumerate(self.free.values()) if limits.integer]
-        if integers:
-            cube = cube.copy(order="F")
-        for axis, limits in integers:
-            cube[:, axis] = limits.to_cube(limits.from_cube(cube[:, axis]))
-        return cube
 
-    def uniform(self, count: int, rng: np.random.Generator) -> Array:
-        cube = rng.random((self.dimension, count))
-        cube *= 2
-        cube -= 1
-        return self.snap(cube.T)
+def shown(value: Any, digits: int = 4) -> str:
+    """Return an input's value for a message."""
+    return value if isinstance(value, str) else f"{value:.{digits}g}"

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from hmstudy.errors import InputError
+from hmstudy.problem.approximations import APPROXIMATION, MAX_APPROXIMATIONS, Approximation
 from hmstudy.problem.cells import as_column, has_array
-from hmstudy.problem.checks import MAX_OUTPUTS, Array, FrozenDict, frozen_members, require_number
+from hmstudy.problem.checks import MAX_OUTPUTS, Array, FrozenDict, frozen_members, require_number, require_positive
 from hmstudy.problem.fields import Field
-from hmstudy.problem.inputs import Input, Space
+from hmstudy.problem.inputs import Input
 from hmstudy.problem.layouts import Layout
 from hmstudy.problem.outputs import Output
+from hmstudy.problem.priors import priors_of
+from hmstudy.problem.space import Space
 from hmstudy.problem.targets import Target
 
 # Columns that stand beside the user's own in the tables of runs and samples.
@@ -33,6 +36,12 @@ class Problem:
     `forecasts` names outputs that have no target but are emulated too. `missing` lists values that mean "no output",
     such as -9999; every other value is data. `declared` gives an `hm.Output` for any output of which more is known.
     `deterministic` says that running an input again would give the same outputs.
+
+    `constraints` are texts such as "a + b < 1", which every point must meet. With `crashes_rule_out`, an input at which
+    the simulator fails cannot be the true one. `approximations` names cheaper models, each an `hm.Approximation`.
+
+    Two arguments change no wave. `priors` gives the posterior a SciPy distribution for any input, or a dict of weights
+    for a choice. `candidates` gives the sd with which each of some outputs could be observed, for the report to rank.
     """
 
     inputs: Mapping[str, Input]
@@ -43,11 +52,21 @@ class Problem:
     missing: Sequence[float] = ()
     declared: Mapping[str, Output] = field(default_factory=dict)
     deterministic: bool = False
+    constraints: Sequence[str] = ()
+    crashes_rule_out: bool = False
+    approximations: Mapping[str, Approximation] = field(default_factory=dict)
+    priors: Mapping[str, Any] = field(default_factory=dict)
+    candidates: Mapping[str, float] = field(default_factory=dict)
+    spans: Mapping[str, Input] = field(default_factory=dict, repr=False, compare=False)
+    """The wider ranges that a revised match's emulators cover, because it has runs there. `revise` sets this."""
     space: Space = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "space", Space(self.inputs))
+        object.__setattr__(self, "space", Space(self.inputs, self.constraints, self.spans))
         object.__setattr__(self, "inputs", self.space.inputs)
+        object.__setattr__(self, "constraints", self.space.constraints)
+        if self.constraints:
+            self.space.feasible.share  # noqa: B018  It raises InputError if they cannot be met.
         object.__setattr__(self, "targets", frozen_members("target", self.targets, MAX_OUTPUTS, Target, Field))
         object.__setattr__(self, "forecasts", _forecast_names(self.forecasts))
         if len(self.outputs) > MAX_OUTPUTS:
@@ -55,8 +74,9 @@ class Problem:
         _check_names([*self.inputs, *self.outputs])
         for name, target in self.numbers.items():
             target.check(name)
-        if not isinstance(self.deterministic, bool):
-            raise InputError(f"deterministic must be True or False, not {self.deterministic!r}")
+        for flag in ("deterministic", "crashes_rule_out"):
+            if not isinstance(getattr(self, flag), bool):
+                raise InputError(f"{flag} must be True or False, not {getattr(self, flag)!r}")
         object.__setattr__(self, "missing", _missing_values(self.missing))
         for name, observed in self.fields.items() if self.missing else ():
             if self._is_missing(observed.values).any():
@@ -65,6 +85,21 @@ class Problem:
         object.__setattr__(self, "declared", declared)
         for name, output in self.declared.items():
             self._check_declared(name, output)
+        object.__setattr__(self, "approximations", self._checked_approximations())
+        object.__setattr__(self, "priors", priors_of(self.priors, self.inputs))
+        object.__setattr__(self, "candidates", candidates_of(self.candidates))
+
+    def _checked_approximations(self) -> FrozenDict[Approximation]:
+        if not self.approximations:
+            return FrozenDict()
+        approximations = frozen_members("approximation", self.approximations, MAX_APPROXIMATIONS, Approximation)
+        if APPROXIMATION in (*self.inputs, *self.outputs):
+            raise InputError(f"the name {APPROXIMATION!r} is kept for a column of the results; choose another")
+        if not all(isinstance(name, str) and name.strip() == name != "" for name in approximations):
+            raise InputError(
+                f"each approximation's name must be text, with no space at its ends: {list(approximations)}"
+            )
+        return approximations
 
     def _check_declared(self, name: str, output: Output) -> None:
         if name not in self.outputs:
@@ -136,11 +171,29 @@ class Problem:
 
     @cached_property
     def without_simulator(self) -> "Problem":
-        return self if self.simulator is None else replace(self, simulator=None)
+        if self.simulator is None and not self.approximations:
+            return self
+        costs = {name: replace(each, simulator=None) for name, each in self.approximations.items()}
+        return replace(self, simulator=None, approximations=costs)
+
+    def run_by(self, approximation: str) -> "Problem":
+        """Return the problem with an approximation in place of its simulator."""
+        return replace(self, simulator=self.approximations[approximation].simulator, approximations={})
 
     def targets_at(self, wave: int) -> dict[str, Any]:
         """Return the targets that are in use at a wave."""
         return {name: target for name, target in self.targets.items() if target.from_wave <= wave}
+
+
+def candidates_of(given: Any) -> FrozenDict[float]:
+    """Check a user's dict of the observations that could be made."""
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise InputError(
+            f"candidates must be a dict from the names of outputs to the sds of observing them, not {given!r}"
+        )
+    for name, sd in given.items():
+        require_positive(f"the sd of the candidate {name!r}", sd)
+    return FrozenDict(given)
 
 
 def _forecast_names(forecasts: Iterable[str]) -> tuple[str, ...]:

@@ -42,7 +42,7 @@ def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
         conflicts = match.conflicts if len(match.subject.judged) > 1 else None
     plots = [next(StudySections(waves).sizes())] if len(waves) > 1 else []
     sizes = Section("Size by wave", [*plots, wave_table(waves), notes_table(history)])
-    counts = [counted(problem.space.dimension, "input"), counted(len(problem.targets), "target")]
+    counts = [counted(len(problem.space.varying), "input"), counted(len(problem.targets), "target")]
     subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy.name} strategy."
     opening = Section("Findings", match_summary(history, waves, conflicts))
     return Contents(title, subtitle, [opening, reality_section(match), sizes, *match_sections(match)])
@@ -90,6 +90,8 @@ def of_results(results: Results) -> Contents:
     if is_one_match(results):
         contents = of_match(only_history(results), results.name, results.waves)
         contents.sections[0].blocks[:0] = state
+        causes = results.table("stops").query("not failed")["cause"]
+        contents.sections[0].blocks.extend(Text(f"{cause[0].upper()}{cause[1:]}.", lead="Stopped.") for cause in causes)
         chapter = Chapter(results, results.waves["problem"].iloc[0])
         if chapter.problem in results.builtins or chapter.has_database:
             contents.sections.append(Section.of("Against the truth", chapter.make_up()))

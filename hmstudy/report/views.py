@@ -133,7 +133,7 @@ def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
     elif Subject.of(source).stored is None:
         subjects, colours = {"NROY space": Subject.of(source)}, [colour_of(source)]
     else:
-        waves = thinned(pd.Series(range(1, len(history_of(source).waves) + 1)), 5)
+        waves = thinned(pd.Series([wave.number for wave in history_of(source).waves]), 5)
         subjects = {f"wave {wave}": Subject.of(source, wave) for wave in waves}
         colours = [faded(colour_of(source), 0.6 ** ((len(waves) - place - 1) ** 0.7)) for place in range(len(waves))]
     tables = {label: nroy_ranges(subject) for label, subject in subjects.items()}
@@ -144,7 +144,7 @@ def ranges(source: Any, names: Sequence[str] | None = None) -> Spec:
 
 
 def _names(subject: Subject, names: Sequence[str] | None, most: int) -> list[str]:
-    return pick_each(subject.space.names, most_constrained(subject, most) if names is None else names, "input")
+    return pick_each(subject.space.varying, most_constrained(subject, most) if names is None else names, "input")
 
 
 def _distinct_colours(sources: Mapping[Any, Any]) -> list[str]:

@@ -253,7 +253,7 @@ def _on_path(program: str) -> list[Path]:
     return [Path(found) for found in [shutil.which(program)] if found]
 
 
-def _write_inputs(path: Path, point: dict[str, float]) -> None:
+def _write_inputs(path: Path, point: dict[str, Any]) -> None:
     with path.open("wb") as file:
         if path.suffix.lower() == ".csv":
             write_csv(pd.DataFrame([point]), file)

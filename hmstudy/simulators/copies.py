@@ -91,12 +91,14 @@ class _Rows:
     """The values of both tables as floats, with how far rounding may have moved each."""
 
     def __init__(self, problem: Problem, known: pd.DataFrame, table: pd.DataFrame) -> None:
-        names = [*problem.space.names, *(name for name in problem.outputs if name in table)]
+        names = [name for name in problem.outputs if name in table]
         shared = [name for name in further_columns(table, problem) if name in known]
         numeric = [name for name in shared if known[name].dtype == table[name].dtype == float]
         sizes = {name: max(map(np.size, [*known[name], *table[name]])) for name in names if name in problem.layouts}
         self._old, self._new = (
-            np.column_stack([_numbers(each[name], sizes.get(name, 1)) for name in names + numeric])
+            np.column_stack(
+                [*problem.space.columns(each), *(_numbers(each[n], sizes.get(n, 1)) for n in names + numeric)]
+            )
             for each in (known, table)
         )
         self._inputs, self._named = problem.space.dimension, self._old.shape[1] - len(numeric)
@@ -134,10 +136,9 @@ def _near_points(problem: Problem, known: pd.DataFrame, table: pd.DataFrame) -> 
         return []
     space, reach = problem.space, 0.0
     for part in (table, *(wave for _, wave in known.groupby("wave"))):
-        inputs = part[space.names].astype(float)
-        reach = max(
-            reach, np.abs(space.to_cube(inputs + 2 * rounding_errors(inputs.to_numpy())) - space.to_cube(inputs)).max()
-        )
+        inputs, rows = np.array(space.columns(part)), slice(0, len(part))
+        moved = space.columns_to_cube(list(inputs + 2 * rounding_errors(inputs.T).T), rows)
+        reach = max(reach, np.abs(moved - space.to_cube(part)).max())
     (old_points, old_rows), (new_points, new_rows) = (_by_point(space.to_cube(each)) for each in (known, table))
     nearby = KDTree(old_points).query_ball_point(new_points, min(reach, NEAR), p=np.inf)
     return [

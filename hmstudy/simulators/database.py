@@ -8,7 +8,7 @@ import pandas as pd
 from hmstudy.errors import InputError
 from hmstudy.nroy.domains import Domain, Rows
 from hmstudy.problem import Problem
-from hmstudy.simulators.ensemble import Source, read_ensemble
+from hmstudy.simulators.ensemble import Source, read_ensemble, within_problem
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
 
 MAX_ROWS = 5_000_000
@@ -27,18 +27,37 @@ class Database(Simulator):
         self.columns = dict(columns or {})
         # Pickled with the object, so that workers need not see the file.
         self._rows: dict[tuple[str, ...], pd.DataFrame] = {}
+        self._read_under: dict[tuple[str, ...], object] = {}
+        self._allowed: dict[tuple[object, ...], pd.DataFrame] = {}
 
     def __repr__(self) -> str:
         return f"Database({f'{len(self.source):,} rows' if isinstance(self.source, pd.DataFrame) else self.source})"
 
     def all_runs(self, problem: Problem) -> pd.DataFrame:
-        """Return the table's rows: the inputs, the outputs, and then its other columns."""
+        """Return the rows that the problem allows: the inputs, the outputs, and then the other columns."""
+        space = problem.space
+        key: tuple[object, ...] = (
+            *problem.inputs.items(),
+            *space.spans.items(),
+            *problem.outputs,
+            *problem.constraints,
+        )
+        key += (*problem.missing, *problem.fields.values())
+        if key not in self._allowed:
+            rows = self.every_row(problem)
+            if not (allowed := within_problem(space, rows)).any():
+                raise InputError("no row of the database is within the inputs' ranges and meets the constraints")
+            self._allowed[key] = rows if allowed.all() else rows[allowed].reset_index(drop=True)
+        return self._allowed[key]
+
+    def every_row(self, problem: Problem) -> pd.DataFrame:
         names = (*problem.inputs, *problem.outputs)
-        if names not in self._rows:
+        if names not in self._rows or self._read_under.get(names) != (problem.missing, problem.fields):
+            self._read_under[names] = problem.missing, problem.fields
             if unknown := [name for name in self.columns if name not in names]:
                 raise InputError(f"the database's columns rename {unknown[0]!r}, which is not in {', '.join(names)}")
             self._rows[names] = read_ensemble(
-                problem, self.source, problem.outputs, columns=self.columns, max_rows=MAX_ROWS
+                problem, self.source, problem.outputs, columns=self.columns, max_rows=MAX_ROWS, wider=True
             )
         return self._rows[names]
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from hmstudy.errors import InputError
 from hmstudy.files.arrays import holds_arrays, read_arrays, read_numbers, squeezed
-from hmstudy.problem import Array, find_column
+from hmstudy.problem import Array, find_column, name_key
 from hmstudy.problem.cells import as_column
 from hmstudy.simulators.run_files import read_run
 from hmstudy.simulators.run_tables import Wanted, run_table
@@ -31,12 +31,18 @@ def with_outputs(design: pd.DataFrame, outputs: Any, wanted: Wanted) -> pd.DataF
             raise InputError(f"the outputs have no {names[:200]}; they have {', '.join(map(str, table.columns[:30]))}")
         table = table.reset_index(drop=True).reindex(_rows_for(design, table, wanted)).set_axis(design.index)
         for name in (name for name in wanted.inputs if name in table and name in design):
-            if not np.allclose(table[name].fillna(design[name]), design[name], 1e-3, 1e-3 * np.ptp(design[name])):
+            if not _agree(design[name], table[name].fillna(design[name]), name in wanted.texts):
                 raise InputError(f"the design and the outputs both have the input {name!r}, and its values differ")
         if twice := [name for name in wanted.names if name in table and name in design and name not in wanted.inputs]:
             raise InputError(f"{twice[0]!r} is given twice; keep one")
         design = design.join(table[[label for label in table if find_column(design, str(label)) is None]])
     return design
+
+
+def _agree(first: pd.Series, second: pd.Series, are_text: bool) -> bool:
+    if are_text:
+        return first.map(name_key).tolist() == second.map(name_key).tolist()
+    return np.allclose(second, first, 1e-3, 1e-3 * np.ptp(first))
 
 
 def refuse_reordered(design: Any, outputs: Any) -> None:

@@ -1,6 +1,5 @@
 """What a table adds to the runs that a match has already."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from hmstudy.errors import InputError
 from hmstudy.nroy.domains import at_points_of
 from hmstudy.problem import Array, Problem
 from hmstudy.simulators.copies import Comparison, compare_runs, further_columns
-from hmstudy.simulators.ensemble import Source, excess, read_ensemble
+from hmstudy.simulators.ensemble import excess
 from hmstudy.simulators.runs import gathered, no_runs, runs_table
 
 ROUNDING = 1e-6
@@ -29,9 +28,11 @@ class Addition:
     """The numbers of the runs that it has and that the table has too."""
 
 
-def sort_out(problem: Problem, source: Source, outputs: Any, needed: Sequence[str], known: pd.DataFrame) -> Addition:
-    """Read a table, and part it into new runs and copies of `known` ones. Raises InputError if that is unclear."""
-    table = read_ensemble(problem, source, needed, outputs=outputs)
+def sort_out(problem: Problem, table: pd.DataFrame, known: pd.DataFrame, taken: pd.Series) -> Addition:
+    """Part a table into new runs, numbered apart from those `taken`, and copies of `known` ones.
+
+    Raises InputError if that is unclear.
+    """
     table, notes = _each_once(table)
     comparison = compare_runs(problem, known, table)
     copies, doubts = _settled_copies(comparison, table)
@@ -49,7 +50,7 @@ def sort_out(problem: Problem, source: Source, outputs: Any, needed: Sequence[st
         others = ", ".join(map(repr, further_columns(table, problem)[:20])) or "none"
         notes.append(f"The table has no column {', '.join(map(repr, absent[:10]))}. Its other columns are: {others}.")
     given = {name: column.to_numpy() for name, column in table[~copies].items()}
-    design = {"run": _numbers(table[~copies], known["run"])} | {name: given[name] for name in problem.inputs}
+    design = {"run": _numbers(table[~copies], taken)} | {name: given[name] for name in problem.inputs}
     fresh = gathered([runs_table(design, problem, given)])
     return Addition(fresh, completed, notes + _notes_on_inputs(problem, fresh, known), revisits)
 
@@ -128,14 +129,16 @@ def _numbers(table: pd.DataFrame, taken: pd.Series) -> Array:
 
 
 def _notes_on_inputs(problem: Problem, runs: pd.DataFrame, known: pd.DataFrame) -> list[str]:
-    notes, names = [], problem.space.names
-    beyond = pd.DataFrame({name: excess(problem.inputs[name], runs[name].to_numpy(float)) for name in names})
+    notes, space = [], problem.space
+    beyond = pd.DataFrame({name: excess(space.free[name], each) for name, each in space.as_numbers(runs).items()})
     if outside := (beyond.max(axis=1) > ROUNDING).sum():
         worst = beyond.max().idxmax()
         notes.append(
             f"{outside:,} run(s) lie outside the ranges, at most by {100 * beyond[worst].max():.3g}% of {worst}'s. "
             "They train the emulators; NROY space stays inside the ranges."
         )
+    if broken := (~space.allows(space.to_cube(runs).clip(-1, 1))).sum():
+        notes.append(f"{broken:,} run(s) break a constraint or a revised range. They train the emulators, and no more.")
     if again := at_points_of(runs, known[known["status"] != "failed"], problem.space).sum():
         notes.append(
             f"{again:,} run(s) have the inputs of earlier ones, and count as replicates. "

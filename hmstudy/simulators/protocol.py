@@ -34,9 +34,9 @@ class Batch:
     def split(self, size: int) -> list["Batch"]:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
-    def point(self) -> dict[str, float]:
-        """Return the inputs of the first run, as Python numbers."""
-        return {name: values[0].item() for name, values in self.inputs.items()}
+    def point(self) -> dict[str, Any]:
+        """Return the inputs of the first run, as Python numbers and texts."""
+        return {name: values[:1].tolist()[0] for name, values in self.inputs.items()}
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,10 @@ class Simulator(ABC):
     def all_runs(self, problem: Problem) -> pd.DataFrame | None:
         """Return every run that can be asked for, if they are all made already and are only looked up."""
         return None
+
+    def every_row(self, problem: Problem) -> pd.DataFrame | None:
+        """Return `all_runs` together with any rows of the same table that the problem does not allow."""
+        return self.all_runs(problem)
 
     def domain(self, problem: Problem) -> Domain:
         """Return the points at which runs can be asked for."""

@@ -37,6 +37,8 @@ class Wanted:
     inputs: Sequence[str]
     switches: Sequence[str]
     max_rows: int
+    texts: Sequence[str] = ()
+    """Those of the columns that hold text, such as a choice."""
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +46,7 @@ class Wanted:
 
 
 def run_table(source: Any, wanted: Wanted) -> pd.DataFrame:
-    """Return the runs, indexed by their rows in the source. The wanted columns hold floats or arrays."""
+    """Return the runs, indexed by their rows in the source. The wanted columns hold floats, arrays or text."""
     is_path = isinstance(source, str | PathLike)
     if is_path and not holds_arrays(source):
         table = _from_file(source, wanted)
@@ -63,18 +65,17 @@ def run_table(source: Any, wanted: Wanted) -> pd.DataFrame:
 
 def _from_file(path: str | PathLike[str], wanted: Wanted) -> pd.DataFrame:
     required = [name for name in wanted.required if name not in wanted.layouts]
+    words: dict[str, Any] = {"switches": wanted.switches, "texts": wanted.texts}
     if not wanted.layouts:
-        return read_table(
-            path, required, wanted.optional, switches=wanted.switches, others=None, max_rows=wanted.max_rows
-        )
+        return read_table(path, required, wanted.optional, **words, others=None, max_rows=wanted.max_rows)
     with on_disk(Path(path)) as file:
         singles = [name for name in wanted.names if name not in wanted.layouts]
-        head = next(stream_table(file, required, singles, switches=wanted.switches, hints=list(wanted.layouts)))
+        head = next(stream_table(file, required, singles, **words, hints=list(wanted.layouts)))
         lists = [label for label, column in head.items() if _holds_lists(column)]
         wide = [label for places in wide_labels(head, wanted.layouts, singles).values() for label in places]
         numeric = [name for name in wanted.names if name not in required and find_column(lists, name) is None]
         most = max(MAX_LONG_ROWS if any(wanted.layouts.values()) else 0, wanted.max_rows)
-        table = read_table(file, required, numeric + wide, switches=wanted.switches, others=None, max_rows=most)
+        table = read_table(file, required, numeric + wide, **words, others=None, max_rows=most)
     for label in lists:
         table[label] = to_frame(pa.table({label: pa.array(table[label])}))[label].to_numpy()
     return table.rename(columns={find_column(lists, name): name for name in wanted.layouts})
@@ -156,7 +157,8 @@ def _from_frame(source: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
     rows = pd.RangeIndex(1, len(source) + 1)
     table = source.iloc[:, ~_echoes(source)].set_axis(rows)
     arrays = np.array([_holds_arrays(column) for _, column in table.items()], bool)
-    texts = [each for each in (source.index, *(c for _, c in table.iloc[:, ~arrays].items())) if each.dtype.kind == "O"]
+    singles = (column for label, column in table.iloc[:, ~arrays].items() if not find_column(wanted.texts, str(label)))
+    texts = [each for each in (source.index, *singles) if each.dtype.kind == "O"]
     refuse_summaries([pa.array(column.astype("str")) for column in texts if column.ndim == 1], rows.to_numpy())
     labels = [tidy(str(label)) for label in table.columns]
     positions = locate(labels, [name for name in wanted.required if name not in wanted.layouts], wanted.names)
@@ -164,6 +166,7 @@ def _from_frame(source: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
         labels[place] = name
     table = table.set_axis(labels, axis=1)
     numeric = [name for name, place in positions.items() if not (name in wanted.layouts and arrays[place])]
+    numeric = [name for name in numeric if name not in wanted.texts]
     if numeric and len(table):
         table[numeric] = np.column_stack(numeric_columns(table, numeric))
     return table

@@ -1,7 +1,9 @@
 """Making the runs of a design, whatever the simulator, and handing each over as soon as it has finished."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from hmstudy.errors import HmstudyError, InputError
 from hmstudy.files.arrow import stacked
 from hmstudy.nroy.domains import Box, Domain, at_points_of
 from hmstudy.problem import Array, Problem
+from hmstudy.problem.inputs import shown
 from hmstudy.seeds import Seed
 from hmstudy.simulators.batching import in_batches
 from hmstudy.simulators.fingerprint import Fingerprint
@@ -46,6 +49,31 @@ def all_runs_of(problem: Problem) -> pd.DataFrame | None:
     return None if problem.simulator is None else as_simulator(problem.simulator).all_runs(problem)
 
 
+def every_row_of(problem: Problem) -> pd.DataFrame | None:
+    """Return `all_runs_of` a problem, together with the rows that its ranges or constraints leave out."""
+    return None if problem.simulator is None else as_simulator(problem.simulator).every_row(problem)
+
+
+def check_models(problem: Problem) -> None:
+    """Raise InputError, before any run is made, unless the simulator and its approximations suit the problem."""
+    as_simulator(problem.simulator).check(problem)
+    for name, approximation in problem.approximations.items():
+        if approximation.simulator is not None:
+            if all_runs_of(cheap := problem.run_by(name)) is not None:
+                raise InputError(f"the approximation {name!r} is a table; give it no simulator, and `add` its runs")
+            as_simulator(cheap.simulator).check(cheap)
+
+
+def fingerprint_of(problem: Problem) -> dict[str, str]:
+    """Return the parts of the simulator's fingerprint, and of its approximations'."""
+    return as_simulator(problem.simulator).fingerprint() | {
+        f"{part} of the approximation {name!r}": digest
+        for name, approximation in problem.approximations.items()
+        if approximation.simulator is not None
+        for part, digest in as_simulator(approximation.simulator).fingerprint().items()
+    }
+
+
 def run_seeds(seed: Seed, numbers: Array) -> Array:
     """Return a different seed for each run's number. They are below 2^31, so that any language takes them."""
     mask = np.uint64(2**31 - 1)
@@ -60,9 +88,12 @@ def still_to_run(problem: Problem, design: pd.DataFrame, finished: pd.DataFrame)
     """Return the rows of a design that `finished` has no run for."""
     if (done := finished[~await_retry(finished)]).empty:
         return design
-    rest, columns = design[~design["run"].isin(done["run"])], ["run", *problem.space.names]
+    rest = design[~design["run"].isin(done["run"])]
     # Runs of a design of another size may have been made at some of these points already.
-    ours, theirs = (pd.MultiIndex.from_frame(table[columns].astype(float)) for table in (done, design))
+    ours, theirs = (
+        pd.MultiIndex.from_arrays([table["run"].astype(float), *problem.space.columns(table)])
+        for table in (done, design)
+    )
     return rest[~at_points_of(rest, done[~ours.isin(theirs)], problem.space)]
 
 
@@ -84,11 +115,12 @@ def make_runs(
     workers: Workers = IN_PROCESS,
     seen: Collection[str] = (),
     made_by: Fingerprint | None = None,
+    deadline: float = math.inf,
 ) -> pd.DataFrame:
     """Make the runs of a design that are not `finished`, giving each to `record` at once. Returns old and new together.
 
     `seen` names the outputs that earlier waves had. HmstudyError stops a simulator that seems broken, or whose
-    code no longer has the fingerprint `made_by`.
+    code no longer has the fingerprint `made_by`. No run is waited for once `perf_counter` has passed the `deadline`.
     """
     seen = {*seen, *outputs_in(finished[finished["status"] != "failed"], problem)}
     if not seen:  # Nothing has worked yet, so the problem or the simulator may have been mended since.
@@ -104,6 +136,8 @@ def make_runs(
             if complaint := watch.complaint():
                 mark_for_retry(gathered([finished, *tables]), record)
                 raise HmstudyError(complaint)
+            if perf_counter() > deadline:
+                break
     return unmarked(gathered([finished[~await_retry(finished)], *tables]))
 
 
@@ -157,7 +191,7 @@ class _Watch:
         self._count += len(batch)
         self._worked = self._worked or set(runs["status"].to_pylist()) != {"failed"}
         if not self._worked and (not self._first_failure or batch.numbers[0] < self._first_failure[0]):
-            point = ", ".join(f"{name}={value:.6g}" for name, value in batch.point().items())
+            point = ", ".join(f"{name}={shown(value, 6)}" for name, value in batch.point().items())
             self._first_failure = batch.numbers[0], f"The first error, at {point}:\n{runs['failure'][0]}"
         return runs
 

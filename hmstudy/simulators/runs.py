@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from hmstudy.files.arrow import stacked
 from hmstudy.files.frames import array_cells, from_frame, to_frame
-from hmstudy.problem import GIVEN, RESERVED_NAMES, Array, Problem
-from hmstudy.problem.cells import has_array
+from hmstudy.problem import APPROXIMATION, GIVEN, RESERVED_NAMES, Array, Problem
+from hmstudy.problem.cells import has_array, may_hold_arrays
 
 NAMES_SHOWN = 5
+LACKS_OUTPUTS = "no finite value"
 RETRY = "awaits retry"
 """A column that marks failed runs of an unfinished wave which are to be made again. Users never see it."""
 LARGEST_EXACT = 2**53
@@ -33,9 +34,11 @@ def runs_table(design: Mapping[str, Array], problem: Problem, given: Mapping[str
         lacking = [outputs[at] for at in np.flatnonzero(~usable[:, row]).tolist()]
         shown = (f"{name} is {_as_given(problem, given, name, row)}" for name in lacking[:NAMES_SHOWN])
         more = f" and {len(lacking) - NAMES_SHOWN} more" * (len(lacking) > NAMES_SHOWN)
-        failures[row] = f"no finite value: {', '.join(shown)}{more}"
+        failures[row] = f"{LACKS_OUTPUTS}: {', '.join(shown)}{more}"
         status[row] = "partial" if usable[:, row].any() else "failed"
-    columns: dict[str, Any] = dict(design)
+    columns: dict[str, Any] = {
+        name: pa.array(each, pa.large_string()) if may_hold_arrays(each) else each for name, each in design.items()
+    }
     for (name, column), kept in zip(values.items(), usable, strict=True):
         if has_array(column).any():
             columns[name] = array_cells(column)
@@ -47,7 +50,7 @@ def runs_table(design: Mapping[str, Array], problem: Problem, given: Mapping[str
     own = set(columns)
     for name, column in given.items():
         # A column that repeats one of ours, such as an input that is echoed, says nothing new.
-        if name not in outputs and not (name in own and np.array_equal(columns[name], column)):
+        if name not in outputs and not (name in own and np.array_equal(design.get(name, columns[name]), column)):
             while name in columns or name in RESERVED_NAMES:
                 name += GIVEN
             columns[name] = _further_column(column)
@@ -139,3 +142,24 @@ def unmarked(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.drop(
         columns=[name for name in further if name == RETRY or (name != "failure" and runs[name].isna().all())]
     )
+
+
+def by_model(runs: pd.DataFrame, problem: Problem) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Part runs into the simulator's own, without the column `approximation`, and those of the approximations."""
+    if not problem.approximations or APPROXIMATION not in runs:
+        return runs, no_runs()
+    cheap = runs[APPROXIMATION].notna()
+    return runs[~cheap].drop(columns=APPROXIMATION).reset_index(drop=True), runs[cheap].reset_index(drop=True)
+
+
+def joined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Put tables of runs end to end. Empty ones add no columns, unless all are empty."""
+    tables = list(tables) or [no_runs()]
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
+def models_of(runs: pd.DataFrame, problem: Problem) -> Array:
+    """Return the name of the approximation that made each run, which is empty for the simulator."""
+    if not problem.approximations or APPROXIMATION not in runs:
+        return np.full(len(runs), "", object)
+    return runs[APPROXIMATION].to_numpy(object, na_value="")

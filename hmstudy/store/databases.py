@@ -85,4 +85,7 @@ def stored_problems(folder: Folder, manifest: Manifest, in_use: bool) -> dict[st
             database = Database(read_database(folder))
         elif in_use:
             raise DamagedError(f"{folder.locate(DATABASE)} is missing")
-    return {name: restore(described, database) for name, described in manifest.problems.items()}
+    return {
+        name: restore(described, database if described["database"] else None)
+        for name, described in manifest.problems.items()
+    }

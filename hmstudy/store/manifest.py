@@ -5,7 +5,7 @@ import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from hmstudy.errors import DamagedError, HmstudyError, InputError
 from hmstudy.store.folder import Folder
@@ -30,8 +30,12 @@ class Arm:
     runs_per_wave: int | None = None
     """It is None when the runs are made elsewhere."""
     earlier_sizes: list[int] = field(default_factory=list)
-    """The sizes of the first waves, where they were made before `runs_per_wave` changed."""
+    """The sizes of the first waves, where they were planned apart or were made before `runs_per_wave` changed."""
     settings: dict[str, Any]
+    budget: dict[str, Any] = field(default_factory=dict)
+    """The arguments of `matching.budget.Budget`."""
+    approximated: bool = False
+    """Whether its first design has runs of approximations, and so is not that of the other branches."""
     noise: float = 1.0
     swept: dict[str, Any] = field(default_factory=dict)
     repairs: dict[str, Any] | None = None
@@ -42,7 +46,7 @@ class Arm:
         return self.problem, self.condition, self.branch
 
     def size(self, wave: int) -> int:
-        """Return how many design points a wave has."""
+        """Return how many design points a wave has. Revisions do not count as waves here."""
         return self.earlier_sizes[wave - 1] if wave <= len(self.earlier_sizes) else self.runs_per_wave or 0
 
     @property
@@ -51,10 +55,27 @@ class Arm:
         return self.problem, self.swept.get("runs_per_wave")
 
     def after_sizes(self, made: list[int]) -> "Arm":
-        return replace(self, earlier_sizes=[] if set(made) <= {self.runs_per_wave} else made)
+        sizes = made + self.earlier_sizes[len(made) :]
+        return replace(self, earlier_sizes=[] if set(sizes) <= {self.runs_per_wave} else sizes)
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.problem, self.branch, self.condition and f"({self.condition})")))
+
+
+class Revised(NamedTuple):
+    """The versions of its problem that one match goes through. The first is 0, and each revision makes the next."""
+
+    first: int = 0
+    waves: tuple[int, ...] = ()
+    """The number of the wave at which it takes on each later version."""
+
+    def of_runs(self, waves: int) -> int:
+        """Count those of a match's first so many waves that are not revisions."""
+        return waves - sum(wave <= waves for wave in self.waves)
+
+    def in_all(self, waves_of_runs: int) -> int:
+        """Return how many waves a match has in all when it has so many of runs, and all its revisions."""
+        return max((waves_of_runs + len(self.waves), *self.waves))
 
 
 def installed_versions() -> dict[str, str]:
@@ -78,6 +99,16 @@ class Manifest:
     arms: tuple[Arm, ...]
     """They are only ever added to, for waves are filed by an arm's position."""
     versions: dict[str, str] = field(default_factory=installed_versions)
+    revisions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """By problem. Each has the problem `before` it, the values `earlier`, its `date`, and `waves`.
+
+    The last has a list for each arm's position, with the revision's wave in each replicate, or 0 if that had no runs.
+    """
+
+    def revised(self, replicate: int, arm: int) -> Revised:
+        listed = (each["waves"].get(str(arm), ()) for each in self.revisions.get(self.arms[arm].problem, ()))
+        waves = [each[replicate - 1] if replicate <= len(each) else 0 for each in listed]
+        return Revised(waves.count(0), tuple(filter(None, waves)))
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
@@ -110,7 +141,7 @@ class Manifest:
         if not self.problems.keys() & new.problems.keys():
             changes += _changes("problems", list(self.problems), list(new.problems))
         for name in filter(self.problems.__contains__, new.problems):
-            before, after = self.problems[name], new.problems[name]
+            before, after = (binding(each.problems[name]) for each in (self, new))
             changes += _changes("", before, after)
             if before == after:
                 for part in ("inputs", "targets"):
@@ -122,31 +153,44 @@ class Manifest:
                 changes += _changes("redraw", old.repairs, arm.repairs)
         return list(dict.fromkeys(changes))
 
+    def require_no_conflict(self, new: "Manifest", folder: Folder) -> None:
+        if changes := self.conflicts(new):
+            raise refusal(folder, changes, can_revise=not replace(self, problems=new.problems).conflicts(new))
+
     def extended(self, new: "Manifest", stored_waves: Mapping[int, int]) -> "Manifest":
         """Return the new plan, with room for everything stored under this one.
 
-        `stored_waves` gives the most waves that any replicate of each arm has. Those waves keep their sizes, in new
-        replicates and branches too, so that like is compared with like.
+        `stored_waves` gives the most waves of runs that any replicate of each arm has. Those waves keep their sizes, in
+        new replicates and branches too, so that like is compared with like.
         """
         sizes: dict[tuple[str, Any], list[int]] = {}
         for position, arm in enumerate(self.arms):
             made = [arm.size(wave) for wave in range(1, stored_waves.get(position, 0) + 1) if arm.runs_per_wave]
             sizes[arm.size_group] = max(made, sizes.get(arm.size_group, []), key=len)
         arms = {arm.label: replace(arm, waves=0) for arm in self.arms}
-        arms |= {arm.label: arm.after_sizes(sizes.get(arm.size_group, [])) for arm in new.arms}
+        for arm in new.arms:  # A revision may have added an approximation, and the runs keep the names that they have.
+            approximated = arms.get(arm.label, arm).approximated
+            arms[arm.label] = replace(arm.after_sizes(sizes.get(arm.size_group, [])), approximated=approximated)
         return replace(
             new,
             problems=self.problems | new.problems,
             builtins=self.builtins | new.builtins,
             arms=tuple(arms.values()),
+            revisions=self.revisions,
             versions=self.versions | {name: _both(self.versions.get(name), now) for name, now in new.versions.items()},
         )
 
 
-def refusal(folder: Folder, changes: list[str]) -> InputError:
+def binding(described: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored problem without the keys that change no wave."""
+    return {key: value for key, value in described.items() if key not in ("priors", "candidates")}
+
+
+def refusal(folder: Folder, changes: list[str], can_revise: bool = False) -> InputError:
+    revise = "To keep the runs and change the problem, use `hmstudy revise`, or `revise` on the match. Otherwise, undo"
     return InputError(
         f"{folder} holds results of a different study: {'; '.join(changes[:8])}. "
-        "Undo the change, choose another folder, or ask to overwrite what is there."
+        f"{revise if can_revise else 'Undo'} the change, choose another folder, or ask to overwrite what is there."
     )
 
 

@@ -10,18 +10,20 @@ import pyarrow as pa
 from hmstudy.analysis.truth import score
 from hmstudy.errors import InputError
 from hmstudy.matching.analysis import analyse_wave
-from hmstudy.matching.history import History, Wave
+from hmstudy.matching.history import REVISION, Ensemble, History, Wave
+from hmstudy.matching.revising import judged_again
 from hmstudy.problem import Problem
 from hmstudy.problem.cells import same_cells
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.runs import await_retry, no_runs, runs_as_arrow, were_simulated
+from hmstudy.store.course import Course, revisions_of
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import holds_results
-from hmstudy.store.manifest import Arm, Manifest, refusal
+from hmstudy.store.manifest import Arm, Manifest, binding, refusal
 from hmstudy.store.problems import describe
 from hmstudy.store.replacement import replace_by, replacements
 from hmstudy.store.results import Results
-from hmstudy.store.steps import steps_of
+from hmstudy.store.steps import ensemble_of
 from hmstudy.store.tables import Reached, WaveId
 from hmstudy.store.wave_tables import pack
 from hmstudy.store.waves import tables_of, wave_from
@@ -42,10 +44,12 @@ def plan_of(history: History, naming: Naming, stored: Manifest | None, folder: F
     """Return the plan of a folder that holds only this match, and is to have so many waves."""
     if stored and (len(stored.arms) > 1 or stored.replicates > 1):
         raise InputError(f"{folder} holds a study of several matches, not a single one. Choose another folder.")
+    strategy = history.settings.strategy
+    approximated = strategy.uses_approximations and bool(history.stages[0].problem.approximations)
     arm = (
         stored.arms[0]
         if stored
-        else Arm(problem=naming.problem, branch=history.settings.strategy.name, waves=0, settings={})
+        else Arm(problem=naming.problem, branch=strategy.name, waves=0, settings={}, approximated=approximated)
     )
     return Manifest(
         name=stored.name if stored else naming.study,
@@ -53,6 +57,7 @@ def plan_of(history: History, naming: Naming, stored: Manifest | None, folder: F
         first_replicate=history.replicate,
         study_text=naming.study_text or (stored.study_text if stored else ""),
         problems={arm.problem: describe(history.problem)},
+        revisions={arm.problem: revisions_of(history)} if history.revision else {},
         builtins=stored.builtins if stored else naming.builtins,
         arms=(
             replace(
@@ -75,9 +80,8 @@ def stored_match(results: Results, start: History, naming: Naming) -> History:
     stored = results.history()
     if not (stored.waves or (stored.unfinished["status"] != "failed").any()) and len(results.arms) == 1:
         return start
-    if changes := results.manifest.conflicts(plan_of(start, naming, results.manifest, results.folder, 0)):
-        raise refusal(results.folder, changes)
-    return replace(stored, problem=start.problem, domain=start.domain)
+    results.manifest.require_no_conflict(plan_of(start, naming, results.manifest, results.folder, 0), results.folder)
+    return stored.with_code_of(start.problem)
 
 
 @contextmanager
@@ -104,11 +108,14 @@ class MatchWriter:
     def __init__(self, writer: Writer, like: History, naming: Naming) -> None:
         self._writer, self._record, self._naming = writer, writer.record, naming
         self.found_nothing = writer.is_new
-        self._plan(like, writer.manifest.arms[0].waves if writer.record.has_worked() else 0)
+        worked = writer.record.has_worked()
+        # A match may have been revised since the folder last saw it.
+        like = like.stages[: 1 + len(writer.manifest.revised(1, 0).waves) if worked else 1][-1]
+        self._plan(like, writer.manifest.arms[0].waves if worked else 0)
         writer.keep_database(self._arm.problem, like.problem)
         self._in_tables = writer.tables.reached().get((1, 0), Reached())
         self.history = self._stored_history(like)
-        if len(self.history.waves) > self._in_tables.waves:
+        if self.history.next_wave > self._in_tables.waves + 1:
             self._put_waves(self.history)
         writer.tables.compact()
 
@@ -118,21 +125,29 @@ class MatchWriter:
         self._arm = self._writer.manifest.arms[0]
 
     def _ensemble(self, wave: int) -> str:
-        return steps_of(self._arm, wave)[-1].ensemble(1)
+        return ensemble_of(self._writer.manifest, WaveId(1, 0, wave))
 
     def _stored_history(self, like: History) -> History:
         """Read the waves from the tables. Those that are lost, or whose emulators were code, are fitted again."""
         stored = self._writer.tables.whole(WaveId(1, 0, wave) for wave in range(1, self._in_tables.waves + 1))
-        history = like.until(0)
-        while (name := self._ensemble(number := history.next_wave)) in self._record.complete:
+        course, known = Course.of(self._writer.manifest, 1, 0, like.problem, like.settings), like.every_wave
+        history, same = course.start, True
+        while (
+            name := self._ensemble(number := history.next_wave)
+        ) in self._record.complete or number in course.revisions:
             wave = wave_from(number, stored[1, 0, number], like.problem) if number <= len(stored) else None  # type: ignore[index]
-            if wave and _shared_waves((*history.waves, wave), like.waves) == number:
-                wave = like.waves[number - 1]
-            elif not wave or any(emulator.state() is None for emulator in wave.emulators.values()):
+            if same := bool(same and wave and number <= len(known) and _same_wave(wave, known[number - 1])):
+                history = like.until(number) if number < like.first_wave else course.after(history, known[number - 1])
+            elif wave and all(emulator.state() is not None for emulator in wave.emulators.values()):
+                history = course.after(history, wave)
+            elif number in course.revisions:
+                history = course.ready(replace(history, unfinished=self._record.runs(name)))
+                history = history.then(judged_again(history))
+                self._note_complete(name, history.waves[-1].ensemble)
+            else:
                 ensemble = self._record.ensemble(name)
                 assert ensemble
-                wave = analyse_wave(history, ensemble)
-            history = history.then(wave)
+                history = history.then(analyse_wave(history, ensemble))
         return replace(
             history,
             unfinished=self._record.runs(name),
@@ -143,11 +158,13 @@ class MatchWriter:
     def require_nothing_lost(self, history: History) -> None:
         """Raise InputError unless `history` has every stored wave, and every value of every stored run."""
         stored, folder = self.history, self._writer.folder
-        if len(stored.waves) > len(history.waves):
-            raise refusal(folder, [f"it has {len(stored.waves)} waves, and this match has {len(history.waves)}"])
+        if stored.next_wave > history.next_wave:
+            raise refusal(folder, [f"it has {stored.next_wave - 1} waves, and this match has {history.next_wave - 1}"])
         for number in range(1, stored.next_wave + 1):
             old, new = _runs_of(stored, number), _runs_of(history, number)
-            if not _covers(new, old, history.problem) or (number < stored.next_wave and len(new) > len(old)):
+            if not _covers(new, old, stored.until(number).problem) or (
+                number < stored.next_wave and len(new) > len(old)
+            ):
                 raise refusal(folder, [f"wave {number} has other runs"])
 
     def add_runs(self, runs: pa.Table) -> None:
@@ -160,23 +177,43 @@ class MatchWriter:
 
     def store(self, history: History, more_waves: int = 0) -> None:
         """Make the folder hold `history`, and plan for more waves. Runs that it no longer has are withdrawn."""
-        kept = _shared_waves(self.history.waves, history.waves)
+        kept = [*map(_same_wave, self.history.every_wave, history.every_wave), False].index(False)
         # The tables give way first and are filled last, so that they never hold what the record does not.
-        if kept < len(self.history.waves) or history.next_wave > kept + 1:
+        if self.history.next_wave > kept + 1 or history.next_wave > kept + 1:
             for wave in range(self._in_tables.waves + bool(self._in_tables.stop), kept, -1):
                 self._writer.tables.undo(WaveId(1, 0, wave))
-            self._record.note("forget stops") if self._record.stops else None
+            self._writer.forget_stops()
             self._in_tables = Reached(kept)
-        self._plan(history, len(history.waves) + max(more_waves, not history.unfinished.empty))
-        self.keep_fingerprint(history.fingerprint)
         for number in range(self.history.next_wave, history.next_wave - 1, -1):
-            if (name := self._ensemble(number)) in self._record.batches and _runs_of(history, number).empty:
+            name = self._ensemble(number)
+            if (name in self._record.batches or name in self._record.complete) and _runs_of(history, number).empty:
                 self._record.note("withdraw", ensemble=name)
-        for number in range(kept + 1, history.next_wave + 1):
-            self._keep_runs(history, number)
+        for stage in history.stages:
+            if stage is history or stage.next_wave > kept + 1:
+                self._keep_stage(stage, kept, more_waves, is_last=stage is history)
         self._put_waves(history)
         self._writer.tables.compact()
         self.history, self._ensemble_under_way = history, self._ensemble(history.next_wave)
+
+    def _keep_stage(self, stage: History, kept: int, more_waves: int, is_last: bool) -> None:
+        """Record one version of the problem, and the runs of its waves after the first `kept`."""
+        name, manifest = self._arm.problem, self._writer.manifest
+        planned = manifest.revised(1, 0).waves
+        revised_at = tuple(each.first_wave for each in stage.stages[1:])
+        if is_last or len(revised_at) > len(planned):
+            if revised_at != planned:
+                self._writer.revise({name: describe(stage.problem)}, {name: revisions_of(stage)})
+                self._writer.keep_database(name, stage.problem)
+            self._plan(stage, stage.waves_of_runs + max(more_waves, not stage.unfinished.empty))
+            self._record.set_fingerprint(
+                name, stage.fingerprint
+            ) if stage.fingerprint.parts or revised_at != planned else None
+        for number in range(max(kept + 1, stage.first_wave), stage.next_wave + is_last):
+            self._keep_runs(stage, number)
+
+    def _note_complete(self, name: str, ensemble: Ensemble) -> None:
+        if name not in self._record.complete:
+            self._record.note("complete", ensemble=name, notes=ensemble.notes, seconds=ensemble.seconds)
 
     def _keep_runs(self, history: History, number: int) -> None:
         """Record those runs of a wave that the record lacks, or has with more blanks."""
@@ -188,9 +225,8 @@ class MatchWriter:
         for simulated in (True, False):
             if len(some := fuller[were_simulated(fuller) == simulated]):
                 self._record.add_runs(name, self._arm.problem, runs_as_arrow(some), simulated)
-        if number < history.next_wave and name not in self._record.complete:
-            ensemble = history.waves[number - 1].ensemble
-            self._record.note("complete", ensemble=name, notes=ensemble.notes, seconds=ensemble.seconds)
+        if number < history.next_wave:
+            self._note_complete(name, history.every_wave[number - 1].ensemble)
 
     def _put_waves(self, history: History) -> None:
         for number in range(self._in_tables.waves + 1, history.next_wave):
@@ -202,14 +238,17 @@ class MatchWriter:
 
 def _runs_of(history: History, number: int) -> pd.DataFrame:
     if number < history.next_wave:
-        return history.waves[number - 1].ensemble.runs
+        return history.every_wave[number - 1].ensemble.runs
     return history.unfinished if number == history.next_wave else no_runs()
 
 
-def _shared_waves(first: tuple[Wave, ...], second: tuple[Wave, ...]) -> int:
-    """Count the leading waves that have the same runs in both."""
-    same = [one is other or one.runs.equals(other.runs) for one, other in zip(first, second, strict=False)]
-    return [*same, False].index(False)
+def _same_wave(one: Wave, other: Wave) -> bool:
+    """Return whether two waves judged the same runs, under the same problem."""
+    if one is other:
+        return True
+    same = binding(describe(one.problem)) == binding(describe(other.problem)) or REVISION not in (one.kind, other.kind)
+    runs, others = one.every_run, other.every_run
+    return same and (runs.equals(others) or (runs.empty and others.empty and one.volume == other.volume))
 
 
 def _covers(new: pd.DataFrame, old: pd.DataFrame, problem: Problem) -> bool:

@@ -15,7 +15,7 @@ from hmstudy.store.layout import DATABASE, FORMAT_1_JOURNAL, FORMAT_1_UNFINISHED
 from hmstudy.store.manifest import Manifest
 from hmstudy.store.parquet import row_groups
 from hmstudy.store.record import Record
-from hmstudy.store.steps import steps_of
+from hmstudy.store.steps import ensemble_of
 from hmstudy.store.tables import Tables, WaveId
 from hmstudy.store.wave_tables import KEYS
 
@@ -31,7 +31,7 @@ def fill_from_tables(record: Record, folder: Folder, manifest: Manifest) -> None
         steps = seconds[seconds["step"].isin(MAKING_STEPS)].groupby(["replicate", "wave"])
         timings = {key: dict(zip(rows["step"], rows["seconds"], strict=True)) for key, rows in steps}
         for (replicate, wave), runs in to_frame(tables.read("runs", **keys)).groupby(["replicate", "wave"]):
-            if (name := steps_of(arm, wave)[-1].ensemble(replicate)) not in done:
+            if (name := ensemble_of(manifest, WaveId(replicate, position, wave))) not in done:
                 done.add(name)
                 own = runs.notna().any() | runs.columns.isin([*described["targets"], *described["forecasts"]])
                 runs = runs.loc[:, own].drop(columns=[*KEYS.names, "held_back"])

@@ -9,24 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from hmstudy.problem import Field, Input, Output, Problem, Target
+from hmstudy.problem import Approximation, Field, Input, Output, Problem, Target
 from hmstudy.problem.coordinates import Coordinates
 from hmstudy.problem.fields import Prior
+from hmstudy.problem.priors import InputPrior
 from hmstudy.simulators.running import all_runs_of
 
 
 def describe(problem: Problem) -> dict[str, Any]:
     declared = {name: _plain(output) for name, output in problem.declared.items()}
     known = {"missing": list(problem.missing), "declared": declared, "deterministic": problem.deterministic}
+    known |= {
+        "constraints": list(problem.constraints),
+        "crashes_rule_out": problem.crashes_rule_out,
+        "approximations": {name: {"cost": each.cost} for name, each in problem.approximations.items()},
+        "priors": {name: asdict(prior) for name, prior in problem.priors.items()},
+        "candidates": dict(problem.candidates),
+    }
     return {key: value for key, value in known.items() if value} | {
-        "inputs": {name: _plain(limits) for name, limits in problem.inputs.items()},
+        "inputs": {name: limits.plain() for name, limits in problem.inputs.items()},
         "targets": {name: _plain_target(target) for name, target in problem.targets.items()},
         "forecasts": list(problem.forecasts),
         "database": all_runs_of(problem) is not None,
     }
 
 
-def _plain(member: Input | Target | Output) -> dict[str, Any]:
+def _plain(member: Target | Output) -> dict[str, Any]:
     # JSON has no infinity, which is how an interval is left open.
     return {key: str(value) if value in (math.inf, -math.inf) else value for key, value in asdict(member).items()}
 
@@ -91,4 +99,9 @@ def restore(described: dict[str, Any], simulator: Any = None) -> Problem:
         missing=described.get("missing", ()),
         declared={name: Output(**_numbers(fields)) for name, fields in described.get("declared", {}).items()},
         deterministic=described.get("deterministic", False),
+        constraints=described.get("constraints", ()),
+        crashes_rule_out=described.get("crashes_rule_out", False),
+        approximations={name: Approximation(**fields) for name, fields in described.get("approximations", {}).items()},
+        priors={name: InputPrior(**fields) for name, fields in described.get("priors", {}).items()},
+        candidates=described.get("candidates", {}),
     )

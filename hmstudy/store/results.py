@@ -14,6 +14,7 @@ from hmstudy.matching.history import History
 from hmstudy.problem import Problem
 from hmstudy.simulators.runs import gathered, runs_as_arrow, unmarked
 from hmstudy.store import format1
+from hmstudy.store.course import Course
 from hmstudy.store.databases import stored_problems
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import RECORD, TABLES, file_of
@@ -21,12 +22,11 @@ from hmstudy.store.lock import has_writer
 from hmstudy.store.manifest import Arm, Manifest
 from hmstudy.store.record import Record
 from hmstudy.store.replacement import current
-from hmstudy.store.steps import steps_of
+from hmstudy.store.steps import ensemble_of
 from hmstudy.store.tables import LABEL, Reached, Tables, WaveId
 from hmstudy.store.wave_tables import KEYS
 from hmstudy.store.waves import wave_from
 from hmstudy.strategies import roles
-from hmstudy.strategies.names import stored_settings
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -124,9 +124,9 @@ class Results:
         begun = waiting.keys() or self._record.batches.keys() - self._record.waves.values()
         found = {}
         for replicate in {int(number) for name in begun if (number := name.partition(".")[0]).isdigit()}:
-            for position, arm in enumerate(self.arms):
+            for position in range(len(self.arms)):
                 wave = self._reached.get((replicate, position), Reached()).waves + 1
-                if (name := steps_of(arm, wave)[-1].ensemble(replicate)) in begun:
+                if (name := ensemble_of(self.manifest, WaveId(replicate, position, wave))) in begun:
                     found[WaveId(replicate, position, wave)] = gathered(waiting.get(name) or self._record.tables(name))
         return found
 
@@ -134,9 +134,14 @@ class Results:
     def finished(self) -> int:
         """How many of the planned matches have all their waves, or have come to a natural end."""
         return sum(
-            replicate <= self.replicates and self.arms[arm].waves > 0 and reached.finished(self.arms[arm].waves)
+            replicate <= self.replicates
+            and self.arms[arm].waves > 0
+            and reached.finished(self._planned(replicate, arm))
             for (replicate, arm), reached in self._reached.items()
         )
+
+    def _planned(self, replicate: int, arm: int) -> int:
+        return self.manifest.revised(replicate, arm).in_all(self.arms[arm].waves)
 
     @property
     def complete(self) -> bool:
@@ -157,8 +162,12 @@ class Results:
 
     def _foreign_columns(self, problems: list[str]) -> set[str]:
         names = {
-            problem: {*described["inputs"], *described["targets"], *described["forecasts"]}
-            for problem, described in self.manifest.problems.items()
+            problem: {
+                name
+                for described in (newest, *(each["before"] for each in self.manifest.revisions.get(problem, ())))
+                for name in (*described["inputs"], *described["targets"], *described["forecasts"])
+            }
+            for problem, newest in self.manifest.problems.items()
         }
         return set().union(*names.values()).difference(*(names.get(problem, ()) for problem in problems))
 
@@ -193,8 +202,9 @@ class Results:
     @cached_property
     def failures(self) -> pd.DataFrame:
         """The planned matches that failed for good, each with the wave that it could not finish and the `cause`."""
-        stops, waves = self.table("stops"), {arm.label: arm.waves for arm in self.arms}
-        last = [waves.get(label, 0) for label in zip(*(stops[key] for key in LABEL), strict=True)]
+        stops, positions = self.table("stops"), {arm.label: position for position, arm in enumerate(self.arms)}
+        matches = zip(stops["replicate"], *(stops[key] for key in LABEL), strict=True)
+        last = [self._planned(replicate, positions[tuple(label)]) for replicate, *label in matches]
         planned = (stops["wave"] <= last) & (stops["replicate"] <= self.replicates)
         return stops.loc[stops["failed"] & planned, [*KEYS.names, "cause"]].reset_index(drop=True)
 
@@ -207,6 +217,16 @@ class Results:
                 raise InputError(f"{self.folder} has no {key} {wanted!r}; it has {', '.join(map(repr, choices))}")
             arms = [arm for arm in arms if wanted in (None, getattr(arm, key))]
         return arms[0]
+
+    def started(self, arm: int, replicate: int) -> History | None:
+        """Return the match of the arm at a position, or None if it has neither a wave nor a run that worked."""
+        begun = self._unfinished.get(WaveId(replicate, arm, 1))
+        if not self._reached.get((replicate, arm), Reached()).waves and (
+            begun is None or (begun["status"] == "failed").all()
+        ):
+            return None
+        problem, condition, branch = self.arms[arm].label
+        return self.history(problem, branch, replicate, condition)
 
     @_repairing
     def history(
@@ -221,14 +241,11 @@ class Results:
         if WaveId(replicate, position, stored + 1) in self._record.waves:
             self._require_recorded_waves()
         waves = self._tables.whole(WaveId(int(replicate), position, wave) for wave in range(1, stored + 1))
-        matched, seed = self.problems[arm.problem], self.manifest.seed
-        history = History.start(
-            matched, stored_settings(arm.settings), seed, replicate + self.manifest.first_replicate - 1
-        )
+        course = Course.of(self.manifest, replicate, position, self.problems[arm.problem])
+        history = course.through(wave_from(place.wave, waves[place], course.start.problem) for place in sorted(waves))
         return replace(
             history,
-            waves=tuple(wave_from(place.wave, waves[place], matched) for place in sorted(waves)),
             unfinished=self._unfinished.get(WaveId(replicate, position, stored + 1), history.unfinished),
-            size=arm.size(stored + 1) or None,
+            size=arm.size(history.waves_of_runs + 1) or None,
             fingerprint=self._record.fingerprints[arm.problem],
         )

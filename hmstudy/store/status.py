@@ -16,7 +16,7 @@ from hmstudy.store.tables import Reached, Tables, WaveId
 class ArmStatus:
     arm: Arm
     matches: list[Reached]
-    """The planned replicates that have started."""
+    """The planned replicates that have started. Revisions are not counted among their waves."""
     newest: list[dict[str, Any]]
     """Their rows of the table `waves`, for the latest wave that any of them has."""
 
@@ -62,7 +62,7 @@ def status(folder: Folder) -> Status:
     for (replicate, arm), reached in sorted(tables.reached().items()):
         if replicate <= manifest.replicates and arm in planned:
             matches[arm][replicate] = reached
-            if reached.stop == "failed" and reached.waves < planned[arm].waves:
+            if reached.stop == "failed" and reached.waves < manifest.revised(replicate, arm).in_all(planned[arm].waves):
                 failed.append(WaveId(replicate, arm, reached.waves + 1))
     for arm, replicates in matches.items():
         wave = max(reached.waves for reached in replicates.values())
@@ -71,11 +71,18 @@ def status(folder: Folder) -> Status:
     for place, row in tables.glance("waves", ["nroy", "truth_kept", "message"], newest).items():
         rows[place.arm].append(row)
     causes = tables.glance("stops", ["cause"], set(failed))
+    of_runs = {
+        arm: [
+            each._replace(waves=manifest.revised(number, arm).of_runs(each.waves))
+            for number, each in matches[arm].items()
+        ]
+        for arm in planned
+    }
     return Status(
         name=manifest.name,
         replicates=manifest.replicates,
         running=running,
-        arms=[ArmStatus(arm, list(matches[at].values()), rows[at]) for at, arm in planned.items()],
+        arms=[ArmStatus(arm, of_runs[at], rows[at]) for at, arm in planned.items()],
         failed=failed,
         causes=[(planned[place.arm], place, row["cause"]) for place, row in sorted(causes.items())],
     )

@@ -1,11 +1,14 @@
 """The names of a study's pieces of work. Each is named by what it depends on, so equal work has one name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any
 
-from hmstudy.store.manifest import Arm
+from hmstudy.store.manifest import Arm, Manifest, Revised
+from hmstudy.store.tables import WaveId
 from hmstudy.strategies.names import stored_settings
+
+NEVER = Revised()
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Step:
     redraws: str | None = None
     """The wave that this one draws again, and so must wait for."""
     draws: int = 0
+    size: int = field(default=0, compare=False)
+    """How many design points it is planned to have. A revision has none."""
 
     def ensemble(self, replicate: int, draw: int = 0) -> str:
         """Return the name under which the record of runs files this wave's."""
@@ -26,21 +31,33 @@ class Step:
         return [self.ensemble(replicate, draw) for draw in range(self.draws + 1)]
 
 
-def steps_of(arm: Arm, waves: int) -> list[Step]:
+def steps_of(arm: Arm, waves: int, revised: Revised = NEVER) -> list[Step]:
     """Name an arm's first waves. Their size is in the name only where it is swept, since it may otherwise change."""
     settings, steps = stored_settings(arm.settings), []
-    before, size = name_of(arm.problem, arm.noise), arm.swept.get("runs_per_wave")
+    before, size = (
+        name_of(arm.problem, arm.noise, *[revised.first] * bool(revised.first)),
+        arm.swept.get("runs_per_wave"),
+    )
     for wave in range(1, waves + 1):
-        design = name_of(before, size, settings.design, settings.repeats, *settings.strategy.design_key(settings, wave))
+        key = (*settings.strategy.design_key(settings, wave), *["approximated"] * arm.approximated)
+        design = name_of(before, size, settings.design, settings.repeats, *key)
         fit = settings.strategy.fit_key(settings, wave)
         step = Step(design, name_of(design, *fit, settings.cutoff, settings.nth, settings.survivors))
-        if arm.repairs and arm.repairs["wave"] == wave:
+        if wave in revised.waves:  # It keeps the design's name, and so any runs that the wave had begun.
+            step = Step(design, name_of(step.wave, "revision", revised.first + revised.waves.index(wave)))
+        elif arm.repairs and arm.repairs["wave"] == wave:
             # The branch is part of the name, for its rows say which branch they repair.
             redrawn = name_of(step.wave, str(sorted(arm.repairs.items())))
             step = Step(redrawn, name_of(redrawn), redraws=step.wave, draws=arm.repairs["draws"])
-        steps.append(step)
+        steps.append(step if wave in revised.waves else replace(step, size=arm.size(revised.of_runs(wave))))
         before = step.wave
     return steps
+
+
+def ensemble_of(manifest: Manifest, wave: WaveId) -> str:
+    """Return the name under which the record files a wave's runs."""
+    steps = steps_of(manifest.arms[wave.arm], wave.wave, manifest.revised(wave.replicate, wave.arm))
+    return steps[-1].ensemble(wave.replicate)
 
 
 def as_text(value: Any) -> str:

@@ -13,7 +13,7 @@ WaveTables = dict[str, pa.Table]
 TEXT, WHOLE, NUMBER, FLAG = pa.large_string(), pa.int64(), pa.float64(), pa.bool_()
 KEYS = pa.schema({"problem": TEXT, "condition": TEXT, "branch": TEXT, "replicate": WHOLE, "wave": WHOLE})
 WAVES = pa.schema(
-    {"kind": TEXT, "runs": WHOLE, "failed": WHOLE, "total_runs": WHOLE}
+    {"kind": TEXT, "runs": WHOLE, "failed": WHOLE, "total_runs": WHOLE, "cheap_runs": WHOLE, "total_cost": NUMBER}
     | {"nroy": NUMBER, "nroy_low": NUMBER, "nroy_high": NUMBER, "method": TEXT, "points": WHOLE}
     | {"truth_kept": NUMBER, "perfect": NUMBER, "rule": TEXT, "cutoff": NUMBER, "nth": WHOLE}
     | {"status": TEXT, "message": TEXT, "parts": WHOLE, "notes": TEXT, "seconds": NUMBER}

@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.protocol import State, UsersEmulator
+from hmstudy.emulators.states import emulator_from_state
 from hmstudy.errors import InputError
 from hmstudy.files.frames import from_frame, to_frame
 from hmstudy.matching.history import History, Wave
@@ -16,7 +16,7 @@ from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Problem
-from hmstudy.simulators.runs import runs_as_arrow
+from hmstudy.simulators.runs import by_model, runs_as_arrow
 from hmstudy.store.problems import describe, from_npy, npy_bytes, restore
 from hmstudy.store.wave_tables import TEXT, TIMINGS, WAVES, WaveTables
 
@@ -32,7 +32,9 @@ def tables_of(history: History, truth_kept: float | None, perfect: float | None)
         "kind": wave.kind,
         "runs": len(wave.runs),
         "failed": int((wave.runs["status"] == "failed").sum()),
-        "total_runs": sum(len(each.runs) for each in history.waves),
+        "total_runs": sum(len(each.runs) for each in history.every_wave),
+        "cheap_runs": len(wave.cheap_runs),
+        "total_cost": history.cost,
         "nroy": wave.volume.value,
         "nroy_low": wave.volume.low,
         "nroy_high": wave.volume.high,
@@ -50,7 +52,7 @@ def tables_of(history: History, truth_kept: float | None, perfect: float | None)
         "seconds": sum(wave.seconds.values()),
     }
     return {table: from_frame(getattr(wave, field)) for table, field in FRAMES.items() if table != "runs"} | {
-        "runs": runs_as_arrow(wave.runs),
+        "runs": runs_as_arrow(wave.every_run),
         "waves": pa.Table.from_pylist([summary], WAVES),
         "timings": pa.table([list(wave.seconds), list(wave.seconds.values())], schema=TIMINGS),
         "emulators": _emulators_row(wave),
@@ -71,7 +73,9 @@ def _emulators_row(wave: Wave) -> pa.Table:
     emulators = {output: stored(emulator.state()) for output, emulator in wave.emulators.items()}
     fields = {"field_models": [stored(model.state()) for model in wave.field_models]}
     fields |= {"field_test": [stored(wave.field_test.state())] if wave.field_test else []}
+    fields |= {"crashes": [stored(wave.crashes.state())] if wave.crashes else []}
     columns = {table: _types(getattr(wave, field)) for table, field in FRAMES.items()}
+    columns["runs"] = _types(wave.every_run)
     metadata = json.dumps(
         {"emulators": emulators, "columns": columns, "notes": wave.notes}
         | fields
@@ -106,7 +110,10 @@ def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
 
     models = tuple(FieldModel.from_state(*state(saved)) for saved in metadata.get("field_models", ()))
     tests = [FieldTest.from_state(models[0], *state(saved)) for saved in metadata.get("field_test", ())]
+    frames = {field: _frame(tables.get(table), metadata["columns"][table]) for table, field in FRAMES.items()}
+    frames["runs"], frames["cheap_runs"] = by_model(frames["runs"], problem)
     return Wave(
+        crashes=next((emulator_from_state(*state(saved)) for saved in metadata.get("crashes", ())), None),
         field_models=models,
         field_test=tests[0] if tests else None,
         number=number,
@@ -124,7 +131,7 @@ def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:
         notes=tuple(metadata["notes"]),
         seconds={row["step"]: row["seconds"] for row in timings},
         **{column: summary[column] for column in ("kind", "status", "message", "parts")},
-        **{field: _frame(tables.get(table), metadata["columns"][table]) for table, field in FRAMES.items()},
+        **frames,
     )
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from hmstudy.errors import DamagedError, HmstudyError, InputError, warn
 from hmstudy.files.frames import from_frame
 from hmstudy.problem import Problem
 from hmstudy.problem.cells import same_cells
-from hmstudy.simulators.running import all_runs_of, mark_for_retry
+from hmstudy.simulators.running import every_row_of, mark_for_retry
 from hmstudy.simulators.runs import no_runs, unmarked, were_simulated
 from hmstudy.store import format1, layout, lock
 from hmstudy.store.databases import GIVEN_ROWS, read_database, write_database
@@ -126,7 +127,24 @@ class Writer:
         plan = self.plan_for(wanted)
         if not self.is_new and not self.record.has_worked() and plan != self.manifest:
             self._start_again(bool(self.manifest.conflicts(wanted)))
+        elif not self.is_new and any(
+            old.budget != new.budget for old, new in zip(self.manifest.arms, plan.arms, strict=False)
+        ):
+            self.forget_stops()
         self._set_plan(plan)
+
+    def revise(self, problems: dict[str, dict[str, Any]], revisions: dict[str, list[dict[str, Any]]]) -> None:
+        """Put other versions of some problems into the plan, with the revisions that lead to them."""
+        self.forget_stops()
+        revisions = {name: each for name, each in (self.manifest.revisions | revisions).items() if each}
+        self._set_plan(replace(self.manifest, problems=self.manifest.problems | problems, revisions=revisions))
+
+    def forget_stops(self) -> None:
+        """Let every match that had ended or failed be tried again."""
+        for wave in [wave for wave, outcome in self.tables.outcomes().items() if outcome != "wave"]:
+            self.tables.undo(wave)
+        if self.record.stops:
+            self.record.note("forget stops")
 
     def _start_again(self, other_problem: bool) -> None:
         """Forget why the last plan came to nothing. Its failed runs stay, as what they printed may now be readable."""
@@ -152,12 +170,16 @@ class Writer:
 
     def keep_database(self, name: str, problem: Problem) -> None:
         """Keep the rows of a database that a problem looks its runs up in. Other rows than before are refused."""
-        if (rows := all_runs_of(problem)) is None:
+        if (rows := every_row_of(problem)) is None:
             return
         if self.folder.exists(DATABASE):
-            names = [*problem.inputs, *problem.outputs]
-            old, new = (each.reindex(columns=names) for each in (read_database(self.folder), rows))
-            if len(old) == len(new) and all(same_cells(old[name], new[name]).all() for name in names):
+            old, new = read_database(self.folder), rows
+            names = [name for name in (*problem.inputs, *problem.outputs) if name in old]
+            if (
+                len(old) == len(new)
+                and len(names) == len(problem.inputs) + len(problem.outputs)
+                and all(same_cells(old[name], new[name]).all() for name in names)
+            ):
                 return
             if self.record.has_worked():
                 raise refusal(self.folder, ["the database has other rows"])
@@ -180,9 +202,8 @@ def merged_plan(folder: Folder, stored: Manifest | None, wanted: Manifest, recor
     """Return the plan that takes `wanted` on beside what is `stored`. Raises InputError if they conflict."""
     if stored is None or not (record.has_worked() or stored.format_version == 1):
         return wanted
-    if changes := stored.conflicts(wanted):
-        raise refusal(folder, changes)
+    stored.require_no_conflict(wanted, folder)
     waves: dict[int, int] = {}
-    for _, arm, wave in record.waves:
-        waves[arm] = max(wave, waves.get(arm, 0))
+    for replicate, arm, wave in record.waves:
+        waves[arm] = max(stored.revised(replicate, arm).of_runs(wave), waves.get(arm, 0))
     return stored.extended(wanted, waves)

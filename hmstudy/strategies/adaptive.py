@@ -15,6 +15,7 @@ import pandas as pd
 from hmstudy.designs.space_filling import cluster_centres, farthest_first
 from hmstudy.emulators.adaptive.fit import fit_adaptive
 from hmstudy.emulators.fitting import Fit, FitRequest, require_few_points
+from hmstudy.emulators.linked.fit import fit_hierarchy
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.judge import Judge, RetrialJudge
@@ -36,7 +37,7 @@ class Adaptive(BuiltInStrategy):
     """The newest emulators have seen all runs, so they judge every point anew."""
 
     name = "adaptive"
-    cumulative = True
+    cumulative = uses_approximations = True
     advice = "Try more runs a wave."
 
     def kind(self, wave: int) -> str:
@@ -62,11 +63,11 @@ class Adaptive(BuiltInStrategy):
 
     def evidence(self, match: MatchSoFar, runs: pd.DataFrame) -> Evidence:
         """Train on all runs so far. The new ones first check the last emulators, which have not seen them."""
-        training = pd.concat([*(wave.runs for wave in match.waves), runs], ignore_index=True)
+        training = pd.concat([match.runs, runs], ignore_index=True) if match.waves else runs
         return Evidence(training, runs if match.waves else runs.head(0), np.zeros(len(runs), bool))
 
     def fit(self, wave: int) -> Fit:
-        return fit_adaptive
+        return fit_hierarchy
 
     def region(self, waves: Sequence[Judgement]) -> list[Cut]:
         *earlier, last = waves

@@ -40,7 +40,7 @@ class Strategy(Adaptive):
                 raise InputError(f"a strategy's {role} must be a function, not {function!r}")
         names = (f"{role} {getattr(each, '__name__', type(each).__name__)}" for role, each in given.items())
         vars(self).update(fit_function=emulator, design_function=design, name=f"{OWN} ({', '.join(names)})")
-        vars(self).update(fits_from_table=emulator is not None)
+        vars(self).update(fits_from_table=emulator is not None, uses_approximations=not given)
 
     def kind(self, wave: int) -> str:
         return OWN if self.fit_function else super().kind(wave)

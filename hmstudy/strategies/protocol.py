@@ -75,6 +75,8 @@ class Judgement:
     field_models: tuple[FieldModel, ...] = ()
     """That of the observed fields first, if there is a `field_test`, and then those of forecasts."""
     field_test: FieldTest | None = None
+    crashes: Emulator | None = None
+    """The emulator of whether a run fails, if that rules its inputs out and some run has."""
 
 
 class MatchSoFar(Protocol):
@@ -118,6 +120,8 @@ class BaseStrategy(ABC):
     """Whether each wave's emulators learn from all runs so far, and so hold over the whole input space."""
     advice: str
     """What to try when the emulators keep NROY space from shrinking."""
+    uses_approximations = False
+    """Whether it spends part of each wave on the problem's approximations, and learns from their runs."""
     fits_from_table = False
     """Whether its fits need `FitRequest.table`, which is costly to send to a worker."""
 

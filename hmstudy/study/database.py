@@ -107,7 +107,9 @@ class DatabaseFile:
 
     @cached_property
     def _runs(self) -> UniformRuns:
-        identity = name_of(str(self.seed), str(describe(self.source)["inputs"]), str(self.source.outputs))
+        identity = name_of(
+            str(self.seed), str(describe(self.source)["inputs"]), str(self.source.outputs), *self.source.constraints
+        )
         return UniformRuns("", self.source, self.count, self.seed, identity)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from hmstudy.errors import InputError
 from hmstudy.examples.builtin import BUILT_IN, builtin
 from hmstudy.files.decoding import open_text
+from hmstudy.matching.budget import USUAL_WAVES, Budget
 from hmstudy.matching.driver import default_size
-from hmstudy.problem import Field, Problem, Target
+from hmstudy.problem import Approximation, Field, Problem, Target
 from hmstudy.simulators.command import Command
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.function import Function
@@ -25,9 +26,10 @@ from hmstudy.strategies.names import OPTIONS, settings_of
 from hmstudy.strategies.protocol import Settings
 from hmstudy.study.forgiving_toml import parse_toml
 from hmstudy.study.keys import first_mistake, unknown
-from hmstudy.study.schema import Redraw, SimulatorKeys, StudyKeys
+from hmstudy.study.schema import Redraw, SimulatorKeys, StudyKeys, prior_of
 
 MAX_BYTES = 10**6
+TABLES_OF_NAMES = ("inputs", "targets", "declared", "simulator", "priors", "candidates", "earlier")
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,10 @@ class Study:
     waves: int
     replicates: int
     branches: tuple[str, ...]
-    runs_per_wave: int | None
+    runs_per_wave: tuple[int, ...]
+    budget: Budget
+    earlier: Mapping[str, Any]
+    """The value that an input had in the runs before it was added, for a revision."""
     options: Mapping[str, Any]
     """The keys of `Settings` that were given."""
     problems: Mapping[str, Problem]
@@ -60,12 +65,10 @@ class Study:
     redraw: Redraw | None
     database: DatabasePlan | None
 
-    def runs_for(self, name: str) -> int:
-        if self.runs_per_wave:
-            return self.runs_per_wave
-        return (
-            builtin(self.builtins[name]).runs_per_wave if name in self.builtins else default_size(self.problems[name])
-        )
+    def sizes_for(self, name: str) -> list[int]:
+        """Return the size of each of a problem's first waves. The last stands for all later ones too."""
+        known = builtin(self.builtins[name]).runs_per_wave if name in self.builtins else None
+        return list(self.runs_per_wave) or [known or default_size(self.problems[name])]
 
     def settings(self, branch: str, **overrides: Any) -> Settings:
         return settings_of(branch, **{**self.options, **overrides})
@@ -92,8 +95,11 @@ def parse_study(text: str, folder: Path, default_name: str = "study", *, simulat
         raise InputError(first_mistake(error)) from None
     name = keys.name or default_name
     problems = _builtin_problems(keys, folder) if keys.problems else {name: _own_problem(keys, folder, simulator)}
+    budget = Budget(**keys.model_dump(include={each.name for each in fields(Budget)}))
     study = Study(
-        **keys.model_dump(include={"seed", "waves", "replicates", "branches", "runs_per_wave"}),
+        **keys.model_dump(include={"seed", "replicates", "branches", "runs_per_wave", "earlier"}),
+        waves=budget.waves(keys.waves, USUAL_WAVES),
+        budget=budget,
         name=name,
         text=text,
         folder=folder,
@@ -119,9 +125,11 @@ def _naming(key: str) -> Iterator[None]:
 def _refuse_stray_keys(typed: dict[str, Any]) -> None:
     """Name a top-level key that was added at the end of the file, where TOML puts it in the last table."""
     for table, entries in typed.items():
-        if table.lower() in ("inputs", "targets", "declared", "simulator") and isinstance(entries, dict):
+        if table.lower() in TABLES_OF_NAMES and isinstance(entries, dict):
             for key, value in entries.items():
-                is_range = isinstance(value, dict) or (table.lower() == "inputs" and isinstance(value, list))
+                is_range = isinstance(value, dict) or (
+                    table.lower() == "inputs" and isinstance(value, list) and key != "constraints"
+                )
                 if key in StudyKeys.model_fields and key not in SimulatorKeys.model_fields and not is_range:
                     raise InputError(f"{key} is under [{table}]; move it to the top of the file, above every table")
 
@@ -134,26 +142,29 @@ def _targets(keys: StudyKeys, folder: Path) -> dict[str, Target | Field]:
     return targets
 
 
-def _of_outputs(keys: StudyKeys) -> dict[str, Any]:
-    """Return the arguments of `Problem` that tell of its outputs, apart from the targets."""
+def _further_arguments(keys: StudyKeys) -> dict[str, Any]:
+    """Return the arguments of `Problem` that a built-in problem may be given too, apart from the targets."""
     declared = {}
     for name, output in keys.declared.items():
         with _naming(f"declared.{name}"):
             declared[name] = output.build()
-    return keys.model_dump(include={"forecasts", "missing", "deterministic"}) | {"declared": declared}
+    plain = keys.model_dump(include={"forecasts", "missing", "deterministic", "crashes_rule_out", "candidates"})
+    return plain | {"declared": declared, "priors": {name: prior_of(each) for name, each in keys.priors.items()}}
 
 
 def _builtin_problems(keys: StudyKeys, folder: Path) -> dict[str, Problem]:
     for name in keys.problems:
         if name not in BUILT_IN:
             raise InputError(f"problems: {unknown('built-in problem', name, BUILT_IN)}")
+    if keys.constraints or keys.approximations:
+        raise InputError("problems: a built-in problem takes no constraints or approximations")
     if keys.inputs or keys.simulator:
         raise InputError("problems: built-in problems bring their own [inputs] and [simulator]; give one or the other")
     problems = {name: builtin(name).problem for name in keys.problems}
     if len(problems) > 1 and (keys.targets or keys.forecasts):
         raise InputError("problems: [targets] and forecasts can go with one built-in problem, not several")
     return {
-        name: replace(problem, targets=_targets(keys, folder) or problem.targets, **_of_outputs(keys))
+        name: replace(problem, targets=_targets(keys, folder) or problem.targets, **_further_arguments(keys))
         for name, problem in problems.items()
     }
 
@@ -166,14 +177,22 @@ def _own_problem(keys: StudyKeys, folder: Path, open_simulator: bool) -> Problem
     for name, limits in keys.inputs.items():
         with _naming(f"inputs.{name}"):
             inputs[name] = limits.build()
-    problem = Problem(inputs, _targets(keys, folder), **_of_outputs(keys))
+    problem = Problem(inputs, _targets(keys, folder), constraints=keys.constraints, **_further_arguments(keys))
+    approximations = {}
+    for name, each in keys.approximations.items():
+        with _naming(f"approximations.{name}"):
+            runnable = open_simulator and each.model_fields_set != {"cost"}
+            approximations[name] = Approximation(
+                _simulator(each, problem, folder) if runnable else None, cost=each.cost
+            )
+    problem = replace(problem, approximations=approximations)
     if keys.simulator is None or not (open_simulator or keys.simulator.database):
         return problem
     return replace(problem, simulator=_simulator(keys.simulator, problem, folder))
 
 
 def _simulator(keys: SimulatorKeys, problem: Problem, folder: Path) -> Simulator:
-    given = keys.model_dump(exclude_unset=True)
+    given = keys.model_dump(exclude_unset=True, exclude={"cost"})
     if keys.function:
         with _naming("simulator.function"):
             function = find_function(given.pop("function"), folder, [folder / name for name in given.pop("files", ())])
@@ -212,6 +231,8 @@ def _check_settings(study: Study) -> None:
             with _naming(f"sweep.{key}"):
                 study.settings(study.branches[0], **{key: value}).rule(1).require_targets(fewest_targets)
     if redraw := study.redraw:
+        if study.budget.plain() or any(problem.approximations for problem in study.problems.values()):
+            raise InputError("redraw: this needs waves of fixed sizes, so no budget and no approximations")
         for branch in set(redraw.branches or ()) - set(study.branches):
             raise InputError(f"redraw.branches: {unknown('branch', branch, study.branches)}")
         if max(redraw.waves or [0]) > study.waves:

@@ -12,10 +12,13 @@ from hmstudy.analysis.truth import Score, score
 from hmstudy.errors import HmstudyError
 from hmstudy.examples.builtin import builtin
 from hmstudy.matching.analysis import analyse_wave
+from hmstudy.matching.budget import Budget
 from hmstudy.matching.driver import make_wave
 from hmstudy.matching.history import Ensemble, History, Wave
+from hmstudy.matching.revising import ensemble_of_revision
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.running import all_runs_of
+from hmstudy.store.course import Course
 from hmstudy.store.manifest import Arm
 from hmstudy.store.steps import Step
 from hmstudy.store.wave_tables import WaveTables, pack, unpack
@@ -24,13 +27,14 @@ from hmstudy.study.events import Event, Made, Ran, Stopped, Tell
 from hmstudy.study.redraw import Redrawing, Scoring
 from hmstudy.workers import IN_PROCESS, Workers
 
+NOTHING_LEFT = "no input is left to try: NROY space is empty, or all its runs are used"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
     arm: Arm
     replicate: int
-    start: History
-    """The match before its first wave."""
+    course: Course
     builtin: str | None
     steps: list[Step]
     done: list[bytes]
@@ -62,9 +66,9 @@ class Job:
             tell(Stopped(str(error) if isinstance(error, HmstudyError) else unexpected, failed=True))
 
     def _make_waves(self, tell: Tell, workers: Workers, crowded: Callable[[], bool]) -> None:
-        problem, scoring = self.start.problem, partial(_score, self.builtin, self.arm.noise)
+        problem, scoring = self.course.start.problem, partial(_score, self.builtin, self.arm.noise)
         waves = tuple(wave_from(number, unpack(packed), problem) for number, packed in enumerate(self.done, 1))
-        history = replace(self.start, waves=waves)
+        history, budget = self.course.through(waves), Budget(**self.arm.budget)
 
         def analyse(history: History, ensemble: Ensemble) -> tuple[Wave, bytes]:
             whole = partial(_analysed, _for_analysis(history), scoring, ensemble)
@@ -74,8 +78,12 @@ class Job:
             tell(Ran(ensemble, runs))
 
         for step in self.steps[len(waves) :]:
-            name, size = step.ensemble(self.replicate), self.arm.size(history.next_wave)
-            if step.redraws and self.original and self.arm.repairs:
+            name, size = step.ensemble(self.replicate), step.size
+            if history.next_wave in self.course.revisions:
+                begun = self.complete[name].runs if name in self.complete else self.begun.get(name, history.unfinished)
+                history = self.course.ready(replace(history, unfinished=begun))
+                made = analyse(history, ensemble_of_revision(history))
+            elif step.redraws and self.original and self.arm.repairs:
                 original = wave_from(history.next_wave, unpack(self.original), problem)
                 redrawing = Redrawing(history, original, self.arm.repairs, scoring, workers)
                 wave, draws = redrawing.run(size, step.ensembles(self.replicate), self.begun, record)
@@ -83,11 +91,12 @@ class Job:
             elif name in self.complete:
                 made = analyse(history, self.complete[name])
             else:
-                history = replace(history, unfinished=self.begun.get(name, history.unfinished))
-                if not (new := make_wave(history, size, partial(record, name), workers, analyse)):
-                    tell(
-                        Stopped("no input is left to try: NROY space is empty, or all its runs are used", failed=False)
-                    )
+                history, cause = (
+                    replace(history, unfinished=self.begun.get(name, history.unfinished)),
+                    budget.why_stop(history),
+                )
+                if cause or not (new := make_wave(history, size, partial(record, name), workers, analyse, budget)):
+                    tell(Stopped(cause or NOTHING_LEFT, failed=False))
                     return
                 made = new
             wave, packed = made
@@ -99,7 +108,7 @@ def _for_analysis(history: History) -> History:
     """Leave out what a worker need not be sent: the simulator, and the further columns of a database."""
     problem, rows = history.problem, all_runs_of(history.problem)
     table = None if rows is None else Database(rows[[*problem.inputs, *problem.outputs]])
-    return replace(history.until(len(history.waves)), problem=replace(problem, simulator=table))
+    return replace(history.with_waves(len(history.waves)), problem=replace(problem.without_simulator, simulator=table))
 
 
 def _analysed(history: History, scoring: Scoring, ensemble: Ensemble, workers: Workers) -> tuple[Wave, bytes]:

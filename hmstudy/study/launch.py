@@ -10,7 +10,7 @@ from hmstudy.matching.driver import check_sizes
 from hmstudy.matching.history import History
 from hmstudy.problem import Problem, require_count
 from hmstudy.simulators.database import Database
-from hmstudy.simulators.running import as_simulator
+from hmstudy.simulators.running import fingerprint_of
 from hmstudy.store import format1
 from hmstudy.store.databases import GIVEN_ROWS, stored_problems, write_database
 from hmstudy.store.folder import Folder, Location, default_out
@@ -72,7 +72,8 @@ class Launch:
         most = self.study.database.runs if self.study.database and not self.study.database.path else None
         for arm in (arm for arm in plan.arms if arm.waves):
             start = History.start(self.study.problems[arm.problem], stored_settings(arm.settings), plan.seed)
-            check_sizes(start, [min(arm.size(wave), most or arm.size(wave)) for wave in range(1, arm.waves + 1)])
+            sizes = [min(arm.size(wave), most or arm.size(wave)) for wave in range(1, arm.waves + 1)]
+            check_sizes(start, self.study.budget.sure_sizes(sizes))
 
     def describe_work(self) -> str:
         """Say how much work there is, without writing anything."""
@@ -138,7 +139,7 @@ class Launch:
         """Return the parts of each problem's simulator. That which built a database file has its own check."""
         if self.study.database and self.study.database.path:
             return {}
-        return {name: as_simulator(problem.simulator).fingerprint() for name, problem in self.study.problems.items()}
+        return {name: fingerprint_of(problem) for name, problem in self.study.problems.items()}
 
     def _check_against(self, writer: Writer) -> dict[str, dict[str, str]]:
         self._check_limits(writer.plan_for(self._wanted))
@@ -162,7 +163,7 @@ class Launch:
         if changed := [
             arm
             for arm, old in zip(writer.manifest.arms, before, strict=False)
-            if arm.earlier_sizes and arm.runs_per_wave != old.runs_per_wave
+            if arm.earlier_sizes and arm.runs_per_wave != old.runs_per_wave and len(self.study.runs_per_wave) < 2
         ]:
             made = changed[0].earlier_sizes
             warn(
@@ -179,7 +180,7 @@ class Launch:
 
         def note_writes(name: str) -> None:
             started.add(name)
-            writer.record.note_writes(name, as_simulator(self.study.problems[name].simulator).fingerprint())
+            writer.record.note_writes(name, fingerprint_of(self.study.problems[name]))
 
         try:
             yield note_writes

@@ -36,13 +36,18 @@ def _conditions(study: Study) -> Iterator[dict[str, Any]]:
 
 def _arms(study: Study, problem: str, swept: dict[str, Any]) -> Iterator[Arm]:
     options = {key: value for key, value in swept.items() if key not in ("waves", "runs_per_wave", "noise")}
+    sizes = [swept["runs_per_wave"]] if "runs_per_wave" in swept else study.sizes_for(problem)
     arms = {
         branch: Arm(
             problem=problem,
             condition=", ".join(f"{key}={as_text(value)}" for key, value in swept.items()),
             branch=branch,
             waves=swept.get("waves", study.waves),
-            runs_per_wave=swept.get("runs_per_wave") or study.runs_for(problem),
+            runs_per_wave=sizes[-1],
+            earlier_sizes=sizes[:-1],
+            budget=study.budget.plain(),
+            approximated=bool(study.problems[problem].approximations)
+            and study.settings(branch).strategy.uses_approximations,
             settings=study.settings(branch, **options).plain(),
             noise=swept.get("noise", 1.0),
             swept=swept,

@@ -30,18 +30,19 @@ class Match:
 class Replicate:
     def __init__(self, number: int, problem: str, backlog: Backlog, writer: Writer) -> None:
         self.number, self._writer = number, writer
-        reached = {arm: backlog.reached(number, arm) for arm in backlog.steps[problem]}
+        reached = {arm: backlog.reached(number, arm) for arm in backlog.arms[problem]}
+        all_steps = {arm: backlog.steps(number, arm) for arm in reached}
         self.matches = [Match(arm, backlog.owed(number, arm), reached[arm].waves) for arm in reached]
         stored = {
             step: WaveId(number, arm, wave)
-            for arm, steps in backlog.steps[problem].items()
+            for arm, steps in all_steps.items()
             for wave, step in enumerate(steps[: reached[arm].waves], 1)
         }
         tables = writer.tables.whole(stored.values())
         self.waves = {step.wave: pack(tables[wave]) for step, wave in stored.items()}
         """The waves that are known, packed, by their names."""
         self._stops: dict[str, Stopped] = {}
-        for arm, steps in backlog.steps[problem].items():
+        for arm, steps in all_steps.items():
             if reached[arm].stop == "ended" and len(steps) > reached[arm].waves:
                 wave = WaveId(number, arm, reached[arm].waves + 1)
                 cause = writer.tables.glance("stops", ["cause"], {wave})[wave]["cause"]

@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from hmstudy.examples.builtin import builtin
-from hmstudy.matching.history import History
 from hmstudy.problem import Problem
+from hmstudy.store.course import Course
 from hmstudy.store.manifest import Arm
 from hmstudy.store.writer import Writer
-from hmstudy.strategies.names import stored_settings
 from hmstudy.study.backlog import Backlog
 from hmstudy.study.events import Event, Made, Progress, Ran, Stopped
 from hmstudy.study.job import Job
@@ -96,12 +95,11 @@ class Schedule:
             manifest.arms[match.arm],
             [name for each in match.todo for name in each.ensembles(replicate.number)],
         )
-        seeded_as = replicate.number + manifest.first_replicate - 1
-        start = History.start(self._problem_of(arm), stored_settings(arm.settings), manifest.seed, seeded_as)
+        course = Course.of(manifest, replicate.number, match.arm, self._problem_of(arm))
         job = Job(
             arm=arm,
             replicate=replicate.number,
-            start=replace(start, fingerprint=record.fingerprints[arm.problem]),
+            course=course.made_by(record.fingerprints[arm.problem]),
             builtin=manifest.builtins.get(arm.problem),
             steps=match.steps,
             done=[replicate.waves[done.wave] for done in match.steps[: match.stored]],

@@ -11,13 +11,14 @@ from pydantic import Field as Key
 from hmstudy.errors import InputError
 from hmstudy.files.numbers import NUMBER
 from hmstudy.files.observations import read_field, with_files_read
+from hmstudy.matching.budget import MAX_WAVES
 from hmstudy.problem import MAX_RUNS, Field, Input, Output, Target
 from hmstudy.problem.outputs import Family, ScaleName
+from hmstudy.problem.priors import InputPrior
 from hmstudy.strategies import roles
 from hmstudy.strategies.protocol import Design, Lengths
 from hmstudy.study.keys import WINDOWS_PATH, Caseless, Count, Keys, Number, PathText, Several, Whole
 
-MAX_WAVES = 100
 MAX_REPLICATES = 100_000
 
 Runs = Annotated[Count, Key(le=MAX_RUNS)]
@@ -32,27 +33,44 @@ def _each_once(values: tuple[object, ...]) -> tuple[object, ...]:
     return values
 
 
+def _is_a_word(typed: object) -> bool:
+    return isinstance(typed, str) and not re.fullmatch(NUMBER, typed.strip().lower().replace(",", "."))
+
+
 class InputKeys(Keys):
-    low: Number
-    high: Number
+    low: Number | None = None
+    high: Number | None = None
     scale: Caseless[str] = "linear"
     integer: bool = False
+    choices: Several[str] = ()
+
+    @model_validator(mode="after")
+    def _one_form(self) -> "InputKeys":
+        if self.choices and self.model_fields_set != {"choices"}:
+            raise ValueError("an input that has choices takes no other key")
+        if not self.choices and (absent := {"low", "high"} - self.model_fields_set):
+            raise ValueError(f"{max(absent)} is required")
+        return self
 
     @classmethod
     def from_shorthand(cls, typed: Any) -> Any:
-        """Spell out `[low, high]`, `"switch"`, or a number at which the input is held fixed."""
+        """Spell out `[low, high]`, `"switch"`, a list of choices, or a number at which the input is held fixed."""
         if isinstance(typed, str) and typed.strip().lower() == "switch":
             return {"low": 0, "high": 1, "integer": True}
+        if isinstance(typed, list) and typed and all(map(_is_a_word, typed)):
+            return {"choices": typed}
         if isinstance(typed, list) and len(typed) == 2:
             return {"low": typed[0], "high": typed[1]}
         if re.fullmatch(NUMBER, str(typed).strip().lower()):
             return {"low": typed, "high": typed}
         if not isinstance(typed, dict):
-            raise ValueError(f'must be {{ low = ..., high = ... }}, [low, high], "switch" or a number, not {typed!r}')
+            raise ValueError(
+                f'must be {{ low = ..., high = ... }}, [low, high], "switch", choices or a number, not {typed!r}'
+            )
         return typed
 
     def build(self) -> Input:
-        return Input(**self.model_dump())
+        return Input.choice(self.choices) if self.choices else Input(**self.model_dump())
 
 
 class TargetKeys(Keys):
@@ -168,13 +186,27 @@ class SimulatorKeys(Keys):
 
     @model_validator(mode="after")
     def _one_kind(self) -> "SimulatorKeys":
+        if self.model_fields_set == {"cost"}:
+            return self
         kinds = self.model_fields_set & set(KEYS_OF_KIND)
         if len(kinds) != 1:
             raise ValueError("give exactly one of function, command and database")
         [kind] = kinds
-        if stray := self.model_fields_set - kinds - KEYS_OF_KIND[kind]:
+        if stray := self.model_fields_set - kinds - KEYS_OF_KIND[kind] - {"cost"}:
             raise ValueError(f"{min(stray)} is not for a {kind}. Allowed: {', '.join(sorted(KEYS_OF_KIND[kind]))}")
         return self
+
+
+class ApproximationKeys(SimulatorKeys):
+    """The keys of a simulator, which may all be left out if the runs are only added from files, and a cost."""
+
+    cost: Positive
+
+
+def prior_of(typed: dict[str, Any]) -> InputPrior:
+    """Read `{ distribution = "norm", loc = 0, scale = 1 }`, or a table with a weight for each choice."""
+    arguments = dict(typed)
+    return InputPrior(arguments.pop("distribution") if isinstance(typed.get("distribution"), str) else "", arguments)
 
 
 class DatabaseKeys(Keys):
@@ -210,14 +242,20 @@ class Redraw(Keys):
 class StudyKeys(Keys):
     name: Argument | None = None
     seed: Whole = 1
-    waves: Waves = 4
-    runs_per_wave: Runs | None = None
+    waves: Waves | None = None
+    runs_per_wave: Several[Runs] = ()
+    max_runs: Count | None = None
+    max_hours: Positive | None = None
+    until_converged: bool = False
+    until_size: Positive | None = None
     replicates: Annotated[Count, Key(le=MAX_REPLICATES)] = 1
     branches: Several[Caseless[str]] = (roles.DEFAULT,)
     problems: Several[Caseless[str]] = ()
     forecasts: Several[str] = ()
     missing: Several[Number] = ()
     deterministic: bool = False
+    constraints: Several[str] = ()
+    crashes_rule_out: bool = False
     cutoff: Positive | None = None
     nth: Count | None = None
     design: Caseless[Design] | None = None
@@ -228,7 +266,11 @@ class StudyKeys(Keys):
     inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Key(default_factory=dict)
     targets: dict[str, Annotated[Any, PlainValidator(_target_keys)]] = Key(default_factory=dict)
     declared: dict[str, OutputKeys] = Key(default_factory=dict)
+    priors: dict[str, dict[str, Any]] = Key(default_factory=dict)
+    candidates: dict[str, Positive] = Key(default_factory=dict)
+    earlier: dict[str, Any] = Key(default_factory=dict)
     simulator: SimulatorKeys | None = None
+    approximations: dict[str, ApproximationKeys] = Key(default_factory=dict)
     database: DatabaseKeys | None = None
     sweep: SweepKeys = Key(default_factory=SweepKeys)
     redraw: Redraw | None = None

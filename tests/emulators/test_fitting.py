@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import hmstudy as hm
-from hmstudy.emulators.adaptive.two_modes import emulator_from_state
 from hmstudy.emulators.diagnostics import out_of_sample
 from hmstudy.emulators.gp import interning
 from hmstudy.emulators.paper.search import first_guess, score
+from hmstudy.emulators.states import emulator_from_state
 from hmstudy.problem import Scale
 
 INPUTS = {name: hm.Input(-1, 1) for name in "abcd"}

@@ -7,7 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 import hmstudy as hm
-from hmstudy.emulators.adaptive.two_modes import emulator_from_state
+from hmstudy.emulators.states import emulator_from_state
 
 INPUTS = {name: hm.Input(0, 1) for name in "abcde"}
 FORMULAS = {

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 import hmstudy as hm
 from benchmarks import outbreaks
-from hmstudy.emulators.adaptive.two_modes import emulator_from_state
+from hmstudy.emulators.states import emulator_from_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 INPUTS = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}

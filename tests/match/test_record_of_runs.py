@@ -23,13 +23,19 @@ STUDY = """name = "match"
 branches = ["regression"]
 survivors = 10
 [inputs]
-a = [0, 1]
+a = [0, HIGH]
 b = [0, 1]
 [targets]
-y = { value = 1, sd = 0.2 }
+y = { value = 1, sd = SD }
 [simulator]
 function = "test_record_of_runs:simulate"
 """
+
+
+def study_text(high=1, sd=0.2):
+    return STUDY.replace("HIGH", str(high)).replace("SD", str(sd))
+
+
 SIZES = st.integers(2, 7)
 ACCIDENTS = st.none() | st.tuples(st.integers(0, 30), st.booleans())
 """Nothing, or the write at which the disk fills up or Ctrl-C arrives."""
@@ -56,7 +62,7 @@ class Campaign(RuleBasedStateMachine):
         super().__init__()
         self.home = Path(tempfile.mkdtemp())
         self.out, self.study, self.rng = self.home / "out", self.home / "study.toml", np.random.default_rng(0)
-        self.study.write_text(STUDY)
+        self.study.write_text(study_text())
         self.problem = load_study(self.study).problems["match"]
         self.owed, self.allowed, self.tables = set(), set(), []
         self.reopen()
@@ -64,7 +70,16 @@ class Campaign(RuleBasedStateMachine):
     def teardown(self):
         shutil.rmtree(self.home)
 
+    def write_study(self, waves=1, size=5, **changes):
+        """Write the problem that the folder has, with any changes."""
+        problem = self.stored().problem
+        text = study_text(**{"high": problem.inputs["a"].high, "sd": problem.targets["y"].sd} | changes)
+        self.study.write_text(f"waves = {waves}\nruns_per_wave = {size}\n{text}")
+        self.problem = load_study(self.study).problems["match"]
+
     def reopen(self):
+        if self.out.exists():
+            self.write_study()
         self.match = hm.HistoryMatch(self.problem, 1, "regression", survivors=10, folder=self.out)
 
     def attempt(self, action, accident=None):
@@ -98,7 +113,7 @@ class Campaign(RuleBasedStateMachine):
 
     @rule(size=SIZES, by_study=st.booleans(), ctrl_c=st.none() | st.integers(0, 6), accident=ACCIDENTS)
     def run(self, size, by_study, ctrl_c, accident):
-        self.study.write_text(f"waves = {len(self.stored().waves) + 1}\nruns_per_wave = {size}\n{STUDY}")
+        self.write_study(self.stored().history.waves_of_runs + 1, size)
         runs_until_ctrl_c[:] = [] if ctrl_c is None else range(ctrl_c + 1)
         if by_study:
             self.attempt(lambda: self.command("run", self.study, "--cpus", 0, "--no-report"), accident)
@@ -137,12 +152,37 @@ class Campaign(RuleBasedStateMachine):
 
     @rule(by_command=st.booleans(), accident=ACCIDENTS)
     def undo(self, by_command, accident):
-        runs = self.stored().runs
-        last = set(runs["a"][runs["wave"] == runs["wave"].max()])
+        runs, history = (stored := self.stored()).runs, stored.history
+        last = set(runs["a"][runs["wave"] == history.next_wave - history.unfinished.empty])
         self.owed -= last
         if self.attempt(lambda: self.command("undo", self.study) if by_command else self.match.undo(), accident):
             self.allowed -= last
-            assert last <= set(hm.load(self.out).record["a"])
+            assert not last or last <= set(hm.load(self.out).record["a"])
+        self.attempt(self.reopen)
+
+    @rule(
+        high=st.sampled_from([0.7, 1, 1.2]),
+        sd=st.sampled_from([0.1, 0.2]),
+        by_command=st.booleans(),
+        accident=ACCIDENTS,
+    )
+    def revise(self, high, sd, by_command, accident):
+        self.attempt(self.reopen)
+        before = self.stored()
+        self.write_study(high=high, sd=sd)
+        done = self.attempt(
+            lambda: (
+                self.command("revise", self.study, "--cpus", 0, "--no-report")
+                if by_command
+                else self.match.revise(self.problem)
+            ),
+            accident,
+        )
+        self.attempt(self.reopen)
+        after = self.stored()
+        assert not finished
+        assert after.waves["nroy"][: len(before.waves)].tolist() == before.waves["nroy"].tolist()
+        assert not done or (after.problem.inputs["a"].high, after.problem.targets["y"].sd) == (high, sd)
 
     @rule(size=SIZES, accident=ACCIDENTS)
     def load_run_and_save(self, size, accident):
@@ -156,7 +196,7 @@ class Campaign(RuleBasedStateMachine):
     @rule(size=st.integers(4, 7), by_study=st.booleans(), accident=ACCIDENTS)
     def overwrite(self, size, by_study, accident):
         before = set(self.stored().runs["a"])
-        self.study.write_text(f"waves = 1\nruns_per_wave = {size}\n{STUDY}")
+        self.write_study(1, size)
         with warnings.catch_warnings(action="ignore"):
             new = hm.history_match(self.problem, 1, size, 1, "regression", survivors=10)
         owed, allowed = set(self.owed), set(self.allowed)
@@ -172,6 +212,7 @@ class Campaign(RuleBasedStateMachine):
             assert by_study or now.runs.equals(new.runs)
             owed = allowed = set(now.runs["a"])
         self.owed, self.allowed = set(owed), set(allowed)
+        self.attempt(self.reopen)
 
     @rule(data=st.data(), cut_short=st.booleans(), then=st.sampled_from(["read", "write"]))
     def lose_a_derived_file(self, data, cut_short, then):

@@ -94,6 +94,9 @@ def _gap(name: str, limits: Input, coordinates: Array) -> str:
         limits.from_cube(np.unique(coordinates)),
         limits.to_cube(np.array([limits.low, limits.high], float)),
     )
+    if limits.choices:
+        untried = [choice for at, choice in enumerate(limits.choices) if at not in values]
+        return f"{name} was never {' or '.join(untried)}" * bool(untried)
     if len(values) == 1:
         return f"{name} never varied"
     if np.ptp(np.clip(coordinates, start, end)) / (end - start) < 1 - NARROW - min(2 / len(coordinates), 0.5):
@@ -104,6 +107,11 @@ def _gap(name: str, limits: Input, coordinates: Array) -> str:
 def _gaps(limits: Input, coordinates: Array) -> list[tuple[float, float]]:
     """Return the stretches between runs that are wide, or that skip a whole number, and that chance would not leave."""
     values = np.unique(coordinates.clip(-1, 1))
+    if limits.choices:  # One choice says nothing of another, however many runs there are.
+        cells = np.linspace(-1, 1, len(limits.choices) + 1)
+        return [(cells[at], cells[at + 1]) for at in np.setdiff1d(range(len(limits.choices)), limits.from_cube(values))]
+    if len(values) == 1:  # Nor does one value of any input. Each gap reaches as far past the cube as into it.
+        return [(values[0] - 4, values[0] - 1e-9), (values[0] + 1e-9, values[0] + 4)]
     step = 2 / (limits.high - limits.low + 1) if limits.integer else 0.0
     missed = (np.diff(values) - step) / 2
     unlikely = len(values) * (1 - missed) ** len(coordinates) < CHANCE

@@ -26,7 +26,7 @@ ROUNDING_VARIANCE = 1 / 12
 HONEST_SHORTFALL = 1.6
 
 
-def _last_shortfall(request: FitRequest, far_runs: FarRuns | None) -> float | None:
+def last_shortfall_of(request: FitRequest, far_runs: FarRuns | None) -> float | None:
     """Return the factor by which the last emulator's variance fell short on unseen runs, or None if unchecked."""
     if request.previous is None or request.validation is None:
         return None
@@ -119,7 +119,7 @@ def fit_average(request: FitRequest) -> Average:
         runs = replace(
             runs, noise=np.exp(np.clip(logs, noise_model.training.values.min(), noise_model.training.values.max()))
         )
-    last_shortfall = _last_shortfall(request, far_runs)
+    last_shortfall = last_shortfall_of(request, far_runs)
     trusted = last_shortfall is not None and last_shortfall < HONEST_SHORTFALL
     models, weights = weighed(candidates(request, runs, trusted), request.target, checked=last_shortfall is not None)
     members = tuple(_member(request, model, last_shortfall, noise_model=noise_model) for model in models)

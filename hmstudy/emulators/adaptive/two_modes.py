@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.adaptive.chances import Chances
-from hmstudy.emulators.gp.process import GaussianProcess, arrays_under
+from hmstudy.emulators.gp.process import arrays_under
 from hmstudy.emulators.protocol import Emulator, State, Summary
 from hmstudy.problem import Array, Limits, Prediction, Scale, Target
 from hmstudy.problem.scale import REACH
@@ -115,10 +115,7 @@ class TwoModes(Emulator):
             arrays |= {f"{name}.{key}": value for key, value in inner.items()}
         return meta, arrays
 
-
-def emulator_from_state(meta: dict[str, Any], arrays: dict[str, Array]) -> Emulator:
-    """Make a built-in emulator of a single number from what its `state` gave."""
-    if "upper" not in meta:
-        return (Average if "members" in meta else GaussianProcess).from_state(meta, arrays)
-    lower, upper = (Average.from_state(meta[name], arrays_under(arrays, name)) for name in ("lower", "upper"))
-    return TwoModes(lower=lower, upper=upper, upper_chance=Chances(**arrays_under(arrays, "chance")))
+    @classmethod
+    def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "TwoModes":
+        lower, upper = (Average.from_state(meta[name], arrays_under(arrays, name)) for name in ("lower", "upper"))
+        return cls(lower=lower, upper=upper, upper_chance=Chances(**arrays_under(arrays, "chance")))

@@ -1,17 +1,20 @@
 """The fitting of one model to some fields together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import stdtrit
 
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.adaptive.fit_average import fit_average
 from hmstudy.emulators.field.errors import Errors
 from hmstudy.emulators.field.features import informative_directions
 from hmstudy.emulators.field.model import FieldModel, Patterns
-from hmstudy.emulators.fitting import FitRequest
+from hmstudy.emulators.fitting import FEWEST_POINTS, FitRequest
+from hmstudy.emulators.linked.fit import fit_linked, surer
 from hmstudy.problem import Array, Output, Space, Target
 from hmstudy.seeds import Seed
 from hmstudy.workers import Workers, blocks, one_thread
@@ -21,7 +24,7 @@ FINE_ENOUGH = 0.003
 # The correlation of the features' errors is drawn towards none, as if by so many runs.
 SHRINKING_RUNS = 5
 NEAR_ZERO = 0.01
-CELLS_AT_ONCE = 20_000
+CELLS_AT_ONCE, PROBES = 20_000, 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +41,8 @@ class FieldRuns:
     """Uniform points of the part of the cube that is emulated, or None if that is all of it."""
     known: Output
     seed: Seed
+    cheap: "Mapping[str, FieldRuns]" = field(default_factory=dict)
+    """The runs of the one approximation that the fields are emulated through, if there is one."""
 
     def flat(self, name: str) -> Array:
         return self.values[name].reshape(len(self.cube), -1)
@@ -45,36 +50,74 @@ class FieldRuns:
     def sampled(self, name: str) -> Array:
         return self.errors[name].field.sampled(self.flat(name))
 
+    def sampled_with_cheap(self, name: str) -> Array:
+        return np.vstack([each.sampled(name) for each in (*self.cheap.values(), self)])
+
 
 def fit_fields(runs: FieldRuns, workers: Workers) -> FieldModel:
-    """Emulate the features that tell most about the observations, and then any more that unobserved cells need."""
-    middle, radius = _box(runs)
-    local = (runs.cube - middle) / radius
-    weights, judged, offsets, unused = _judged_features(runs, local)
+    """Emulate the fields, through the runs of their approximation if those make the cells surer."""
+    model = _fit(runs, workers)
+    if not runs.cheap:
+        return model
+    probes = runs.space.uniform(PROBES, runs.seed.rng()) if runs.region is None else runs.region[:PROBES]
+
+    def variances(fitted: FieldModel) -> Array:
+        parts = [
+            fitted.cell_moments(name, probes, slice(None, None, 1 + len(each.leftover) // PROBES))[1]
+            for name, each in fitted.patterns.items()
+        ]
+        return np.array([np.nanmean(part, axis=1) for part in parts])
+
+    spread = sum(np.nansum(runs.flat(name).var(axis=0)) for name in runs.values) + 1e-300
+    unexplained = np.mean(model.left_out[0, :, 0] ** 2) / (model.scores[:, 0].var() + 1e-300)
+    unexplained += sum(np.nansum(each.leftover) for each in model.patterns.values()) / spread
+    return surer(model, lambda: _fit(replace(runs, cheap={}), workers), variances, runs.cube, unexplained)
+
+
+def _fit(runs: FieldRuns, workers: Workers) -> FieldModel:
+    """Emulate the features that tell most about the observations, and then any more that unobserved cells need.
+
+    An approximation has the more runs, so the features and their patterns are chosen from those.
+    """
+    guide = next(iter(runs.cheap.values()), runs)
+    middle, radius = _box(runs, np.vstack([runs.cube, guide.cube]))
+    local, guide_local = ((each.cube - middle) / radius for each in (runs, guide))
+    weights, judged, offsets, unused = _judged_features(guide, guide_local)
     observed = sum(errors.field.values @ weights[name] for name, errors in runs.errors.items()) - offsets
-    scores = np.column_stack([judged, _further_features(runs, local, judged)])
-    # Rounding must not make identical runs look like noisy replicates.
-    _, first, point = np.unique(runs.cube, axis=0, return_index=True, return_inverse=True)
-    if np.allclose(scores[first[point]], scores, rtol=0, atol=1e-10 * np.abs(scores).max()):
-        scores = scores[first[point]]
-    start = FitRequest(space=runs.space, output="", cube=local, outputs=offsets, seed=runs.seed, known=runs.known)
-    requests = [
-        replace(
-            start,
+    guide_scores = _without_rounding(
+        guide.cube, np.column_stack([judged, _further_features(guide, guide_local, judged)])
+    )
+    patterns = {name: _patterns(guide, name, guide_scores, weights.get(name, np.empty((0, 0)))) for name in runs.values}
+    scores = guide_scores
+    if runs.cheap:
+        scores, patterns = _carried_over(runs, patterns, offsets)
+
+    def request(number: int, cube: Array, features: Array) -> FitRequest:
+        return FitRequest(
+            space=runs.space,
             output=f"feature {number + 1}",
-            outputs=column,
+            cube=cube,
+            outputs=features[:, number],
             seed=runs.seed.child(number),
+            known=runs.known,
             target=Target(float(observed[number]), 1.0) if number < len(offsets) else None,
             region=None if runs.region is None else (runs.region - middle) / radius,
         )
-        for number, column in enumerate(scores.T)
+
+    requests = [
+        replace(
+            request(number, local, scores),
+            cheap={name: request(number, guide_local, guide_scores) for name in runs.cheap},
+        )
+        for number in range(scores.shape[1])
     ]
-    features = tuple(workers.map(one_thread(fit_average), requests))
+    fit: Any = fit_linked if runs.cheap else fit_average
+    features: tuple[Any, ...] = tuple(workers.map(one_thread(fit), requests))
     left_out = np.transpose([_left_out(feature, local) for feature in features], (1, 2, 0))
     return FieldModel(
         space=runs.space,
         features=features,
-        patterns={name: _patterns(runs, name, scores, weights.get(name, np.empty((0, 0)))) for name in runs.values},
+        patterns=patterns,
         offsets=offsets,
         correlation=_correlation(left_out[0] / left_out[1]),
         middle=middle,
@@ -85,11 +128,47 @@ def fit_fields(runs: FieldRuns, workers: Workers) -> FieldModel:
     )
 
 
-def _box(runs: FieldRuns) -> tuple[Array, Array]:
+def _without_rounding(cube: Array, scores: Array) -> Array:
+    """Return the scores so that rounding does not make identical runs look like noisy replicates."""
+    _, first, point = np.unique(cube, axis=0, return_index=True, return_inverse=True)
+    same = np.allclose(scores[first[point]], scores, rtol=0, atol=1e-10 * np.abs(scores).max())
+    return scores[first[point]] if same else scores
+
+
+def _carried_over(runs: FieldRuns, patterns: dict[str, Patterns], offsets: Array) -> tuple[Array, dict[str, Patterns]]:
+    """Return the simulator's features under an approximation's patterns, and those patterns corrected by its runs."""
+    count, judged, (guide,) = len(runs.cube), len(offsets), runs.cheap.values()
+    scores = (
+        np.zeros((count, judged)) + sum(runs.sampled(name) @ patterns[name].weights for name in runs.errors) - offsets
+    )
+
+    def left(name: str) -> Array:
+        each = patterns[name]
+        return runs.flat(name) - each.centre.ravel() - scores @ each.loadings[: scores.shape[1]]
+
+    # The further features are fitted by least squares, with each field in units of its own spread.
+    sizes = {name: np.sqrt(np.nansum(guide.flat(name).var(axis=0))) + 1e-300 for name in patterns}
+    rest = np.hstack([left(name) / size for name, size in sizes.items()])
+    loadings = np.hstack([patterns[name].loadings[judged:] / size for name, size in sizes.items()])
+    finite = np.isfinite(rest.sum(axis=0) + loadings.sum(axis=0))
+    scores = np.hstack([scores, np.linalg.lstsq(loadings[:, finite].T, rest[:, finite].T)[0].T])
+    # A variance from so few runs is widened until a normal's 95% interval is as wide as Student's.
+    widening = (1 + 1 / count) * (stdtrit(count - 1, 0.975) / 1.96) ** 2
+    return _without_rounding(runs.cube, scores), {
+        name: replace(
+            each,
+            centre=each.centre + left(name).mean(axis=0).reshape(each.centre.shape),
+            leftover=each.leftover + widening * left(name).var(axis=0, ddof=1),
+        )
+        for name, each in patterns.items()
+    }
+
+
+def _box(runs: FieldRuns, cube: Array) -> tuple[Array, Array]:
     """Return the middle and the half-widths of the box around the region and its runs. Integers keep their range."""
     if runs.region is None:
         return np.zeros(runs.space.dimension), np.ones(runs.space.dimension)
-    points = np.vstack([runs.region, runs.cube])
+    points = np.vstack([runs.region, cube])
     low, high = points.min(axis=0), points.max(axis=0)
     whole = np.array([each.integer for each in runs.space.free.values()]) | (low == high)
     return np.where(whole, 0, (low + high) / 2), np.where(whole, 1, (high - low) / 2)
@@ -106,8 +185,13 @@ def _judged_features(runs: FieldRuns, cube: Array) -> tuple[dict[str, Array], Ar
     directions = informative_directions(cube, whitened)
     pairs = zip(runs.errors.items(), np.split(directions, ends), strict=True)
     weights, features = {name: errors.weights_of(part) for (name, errors), part in pairs}, whitened @ directions
-    used = np.sum((np.linalg.qr(features)[0].T @ whitened) ** 2)
-    return weights, features, centre @ directions, float(np.linalg.norm(whitened) ** 2 - used) / len(cube)
+    basis, region = np.linalg.qr(features)[0], runs.cube if runs.region is None else runs.region
+    products = basis.T @ whitened
+    used = np.einsum("rf,fr->r", basis, 2 * products @ whitened.T - products @ products.T @ basis.T)
+    # Runs far outside what is left vary in ways that no longer matter.
+    near = np.all((runs.cube >= region.min(axis=0)) & (runs.cube <= region.max(axis=0)), axis=1)
+    unused = (np.einsum("rc,rc->r", whitened, whitened) - used)[near if near.sum() >= FEWEST_POINTS else slice(None)]
+    return weights, features, centre @ directions, float(unused.mean())
 
 
 def _further_features(runs: FieldRuns, cube: Array, judged: Array) -> Array:

@@ -8,7 +8,9 @@ import numpy as np
 
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.gp.process import arrays_under
+from hmstudy.emulators.linked.model import Linked
 from hmstudy.emulators.protocol import State
+from hmstudy.emulators.states import emulator_from_state
 from hmstudy.problem import Array, Space
 from hmstudy.seeds import Seed
 
@@ -34,7 +36,7 @@ class FieldModel:
     """Arrays of features have a row for each point and a column for each feature. Those that are judged come first."""
 
     space: Space
-    features: tuple[Average, ...]
+    features: tuple[Average | Linked, ...]
     patterns: dict[str, Patterns]
     offsets: Array
     """What is taken from each weighted sum of the observed cells to make a judged feature."""
@@ -62,6 +64,10 @@ class FieldModel:
         """Return how fast what is left to learn varies along each input, from 0 to 1."""
         rates = np.max([feature.relevance() for feature in self.features], axis=0) / self.radius
         return rates / (rates.max() + 1e-300)
+
+    def owed_to_approximations(self, cube: Array) -> dict[str, float]:
+        """Return `Emulator.owed_to_approximations` for the feature that tells most."""
+        return self.features[0].owed_to_approximations(self.local(cube))
 
     def local(self, cube: Array) -> Array:
         return (cube - self.middle) / self.radius
@@ -131,7 +137,7 @@ class FieldModel:
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "FieldModel":
         features = tuple(
-            Average.from_state(each, arrays_under(arrays, f"feature{number}"))
+            emulator_from_state(each, arrays_under(arrays, f"feature{number}"))
             for number, each in enumerate(meta["features"])
         )
         patterns = {name: Patterns(**arrays_under(arrays, f"field{at}")) for at, name in enumerate(meta["patterns"])}

@@ -20,7 +20,7 @@ from hmstudy.emulators.gp.ridges import Ridges
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.gp.widening import Widening
 from hmstudy.emulators.protocol import Emulator, State, Summary
-from hmstudy.problem import Array, Input, Prediction, Scale, Space
+from hmstudy.problem import Array, Prediction, Scale, Space
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -220,11 +220,7 @@ class GaussianProcess(Emulator):
 
     def state(self) -> State:
         """Return plain metadata and named arrays, from which `from_state` makes an equal emulator."""
-        meta: dict[str, Any] = {
-            "inputs": [
-                [name, float(limits.low), float(limits.high), limits.scale, bool(limits.integer)]
-                for name, limits in self.space.inputs.items()
-            ],
+        meta: dict[str, Any] = self.space.plain() | {
             "output": self.output,
             "kind": self.kind,
             "kernel_selects": self.kernel_selects,
@@ -253,11 +249,10 @@ class GaussianProcess(Emulator):
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "GaussianProcess":
         under = partial(arrays_under, arrays)
-        inputs = {name: Input(low, high, scale, integer=whole) for name, low, high, scale, whole in meta["inputs"]}
         nested = {part: cls.from_state(inner, under(part)) for part, inner in meta["nested"].items()}
         kinds: dict[str, Any] = _PARTS | ({"kernel": ProductKernel.from_state} if "kernel.shares" in arrays else {})
         return cls(
-            space=Space(inputs),
+            space=Space.of_plain(meta),
             output=meta["output"],
             kind=meta["kind"],
             kernel_selects=meta.get("kernel_selects", meta["widening"]["doubt"] > 1),  # Format 1 lacks it.

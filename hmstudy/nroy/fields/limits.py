@@ -8,8 +8,8 @@ from scipy.special import chdtri, ndtr, softmax
 
 from hmstudy.nroy.fields.judge import FieldJudge
 from hmstudy.nroy.fields.test import FieldTest
-from hmstudy.nroy.tempering import tempered
 from hmstudy.problem import Array, Field
+from hmstudy.problem.tempering import tempered
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -31,7 +31,10 @@ def _posterior(judge: FieldJudge, rng: np.random.Generator) -> tuple[Array, Arra
     """Return points of the cube, their log likelihoods, and the weights that make them a sample of the posterior."""
     space = judge.newest.model.space
     starts = space.uniform(PARTICLES, rng)
-    cube, logs, _ = tempered(lambda x: judge.log_likelihood(space.snap(x)), starts, PARTICLES, MOVES, rng, power=POWER)
+    allows = None if space.is_box else lambda cube: space.allows(space.snap(cube))
+    cube, logs, _ = tempered(
+        lambda x: judge.log_likelihood(space.snap(x)), starts, PARTICLES, MOVES, rng, allows, POWER
+    )
     return space.snap(cube), logs, softmax((1 - POWER) * logs)
 
 

@@ -71,7 +71,7 @@ def line(
     If there is only one input, the horizontal axis shows its value.
     """
     chart, cutoff, x_axis = Chart(columns=2), subject.rule.cutoff, axis("Position along the line")
-    if subject.space.dimension == 1:
+    if subject.space.dimension == 1 and not any(each.choices for each in subject.space.free.values()):
         ((name, limits),) = subject.space.free.items()
         table = table.assign(position=table.get(f"{name} (input)", table[name]))
         x_axis = input_axis(name, limits, table["position"].min(), table["position"].max())
@@ -99,8 +99,12 @@ def line(
     return chart.spec()
 
 
+def by_importance(indices: pd.DataFrame) -> pd.DataFrame:
+    return indices.iloc[np.argsort(-indices[["first", "total"]].max(axis=1).to_numpy(), kind="stable")]
+
+
 def sobol(table: pd.DataFrame, output: str, colour: str) -> Spec:
-    table = table.nlargest(MAX_BARS, "total")
+    table = by_importance(table).head(MAX_BARS)
     labels = [plain(name) for name in table.index]
     chart = Chart(height=max(28 * len(labels), 70))
     panel = chart.panel(axis(f"Variance of {output}", ticksuffix="%", rangemode="tozero"), names_axis(labels))
@@ -137,6 +141,10 @@ def sobol_pairs(table: pd.DataFrame, colour: str) -> Spec:
 def main_effects(table: pd.DataFrame, space: Space, output: str, colour: str) -> Spec:
     chart, shown = Chart(columns=3, height=160), readable_range([table["low"].min(), table["high"].max()])
     for name, rows in table.groupby("input", sort=False):
+        limits = space.free[name]
+        rows = rows.assign(
+            value=limits.numbers_of(rows["value"], name) if limits.choices else rows["value"].astype(float)
+        )
         panel = chart.panel(
             input_axis(name, space.free[name], rows["value"].min(), rows["value"].max(), 0.08),
             axis(output, range=shown),

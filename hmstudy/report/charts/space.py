@@ -94,7 +94,7 @@ def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str],
     for place, ((label, table), colour) in enumerate(zip(by_label.items(), colours, strict=True)):
         values = table.loc[names, ["low", "p05", "median", "p95", "high"]].to_numpy()
         low, p05, median, p95, high = np.transpose(
-            [_position(space.free[name], row) for name, row in zip(names, values, strict=True)]
+            [_position(space.inputs[name], row) for name, row in zip(names, values, strict=True)]
         )
         heights = np.arange(len(names)) + 0.75 * ((place + 0.5) / count - 0.5)
         thin, thick = whiskers(median, low, high, colour), whiskers(median, p05, p95, colour) | {"thickness": 5}
@@ -122,6 +122,7 @@ def _scatter_pairs(space: Space, names: list[str], layers: list[tuple[str, pd.Da
     """Chart each layer's points for every pair of inputs. With only one input, each layer has a row of its own."""
     chart = Chart(columns=3, height=230 if len(names) > 1 else 110)
     axes = {name: input_axis(name, limits, limits.low, limits.high, 0.08) for name, limits in space.free.items()}
+    layers = [(label, space.as_numbers(points), marker) for label, points, marker in layers]
     for a, b in list(combinations(names, 2)) or [(names[0], "")]:
         panel = chart.panel(axes[a], axes[b] if b else names_axis([label for label, _, _ in layers]))
         for row, (label, points, marker) in enumerate(layers):
@@ -149,7 +150,7 @@ def failures(space: Space, runs: pd.DataFrame) -> Spec:
     failed = (runs["status"] != "ok").to_numpy()
     if not failed.any():
         return nothing("No run failed")
-    apart = (runs[space.names].rank(pct=True)[failed].mean() - 0.5).abs()
+    apart = (space.as_numbers(runs).rank(pct=True)[failed].mean() - 0.5).abs()
     layers = [
         ("finished", runs[~failed], {"color": faded(GREY, 0.5), "size": 4}),
         ("lacks an output", runs[runs["status"] == "partial"], {"color": INK, "size": 7, "symbol": "circle-open"}),
@@ -162,6 +163,7 @@ def posterior(
     space: Space, names: list[str], draws: pd.DataFrame, nroy: pd.DataFrame, best: pd.Series, colour: str
 ) -> Spec:
     chart = Chart(columns=3, height=150)
+    draws, nroy, best = space.as_numbers(draws), space.as_numbers(nroy), space.as_numbers(best.to_frame().T).iloc[0]
     for name in names:
         limits = space.free[name]
         samples = [("NROY space", nroy[name], GREY), ("posterior", draws[name], colour)]

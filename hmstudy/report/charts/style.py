@@ -107,6 +107,9 @@ def wave_axis(waves: int) -> Spec:
 
 def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0.0, **options: Any) -> Spec:
     """Return an axis for an input, with few ticks and none at its ends, since panels are small and close together."""
+    if limits.choices:
+        named = {"tickvals": list(range(len(limits.choices))), "ticktext": [plain(each) for each in limits.choices]}
+        return axis(name, range=[min(low, round(low) - 0.5), max(high, round(high - 0.01) + 0.5)], **named | options)
     log = limits.scale == "log"
     ends = [math.log10(end) if log else float(end) for end in (low, high)]
     span = ends[1] - ends[0]

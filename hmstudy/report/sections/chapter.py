@@ -12,7 +12,7 @@ from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Section, Text, not_shown
 from hmstudy.report.charts.style import original_of
-from hmstudy.report.sections import fields, inference, paper, sensitivity, space, targets, trust
+from hmstudy.report.sections import campaign, fields, inference, paper, sensitivity, space, targets, trust
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import Match
 from hmstudy.report.wording import when
@@ -27,6 +27,7 @@ def reality_section(match: Match) -> Section:
 
 def match_sections(match: Match) -> list[Section]:
     parts = {
+        "The course of the campaign": campaign.course,
         "What is left": space.what_is_left,
         "Targets and runs": targets.targets_and_runs,
         "Can the emulators be trusted?": trust.trust,
@@ -34,6 +35,7 @@ def match_sections(match: Match) -> list[Section]:
     if match.subject.judged:
         parts["Which inputs matter"] = sensitivity.what_matters
         parts |= {"Outputs over NROY space": inference.forecasts, "Calibration": inference.calibrated}
+        parts["What to do next"] = campaign.what_next
     return [Section.of(title, blocks(match)) for title, blocks in parts.items()]
 
 

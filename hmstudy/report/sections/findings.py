@@ -10,6 +10,8 @@ from hmstudy.analysis.pseudo_truths import needs_fitting, truth_kept
 from hmstudy.analysis.ranges import nroy_ranges
 from hmstudy.matching.history import History, Wave
 from hmstudy.report.blocks import Block, Text, Tiles
+from hmstudy.report.sections import campaign
+from hmstudy.report.sections.match import choices_left, on_failures
 from hmstudy.report.wording import counted, digits_for, listed, number, percent, points, share, when, with_error
 from hmstudy.store.results import Results
 from hmstudy.strategies.roles import PAPERS_GP
@@ -42,6 +44,7 @@ def match_findings(history: History, row: Any, conflicts: pd.DataFrame | None = 
     invalid = [check.output for check in last.diagnostics.itertuples() if not check.valid]
     yield _tiles(history, row, len(invalid))
     yield _what_is_left(history, row)
+    yield from campaign.findings(history)
     if len(last.diagnostics):
         yield _validity(last, invalid)
     yield Text(last.message, "good" if last.status in ("shrinking", "converged") else "warning", "Why this size.")
@@ -86,7 +89,7 @@ def _tiles(history: History, row: Any, invalid: int) -> Tiles:
             (
                 "Simulator runs",
                 f"{len(runs):,}",
-                f"in {counted(len(history.waves), 'wave')}; {failed or 'none'} failed",
+                f"in {counted(history.waves_of_runs, 'wave')}; {failed or 'none'} failed",
             ),
             ("Emulators that validate", f"{checked - invalid} of {checked}", f"at wave {last.number}"),
         ]
@@ -95,7 +98,7 @@ def _tiles(history: History, row: Any, invalid: int) -> Tiles:
 
 def _what_is_left(history: History, row: Any) -> Text:
     last = history.waves[-1]
-    after = f"After {counted(len(history.waves), 'wave')} and {counted(len(history.runs), 'run')}"
+    after = f"After {counted(history.waves_of_runs, 'wave')} and {counted(len(history.runs), 'run')}"
     if not last.volume.value:
         return Text(f"{after}, every input is ruled out, by {last.rule}.", "warning", "Nothing is left.")
     text = f"{after}, {percent(last.volume.value)} of the input space ({_interval(last)}) is not ruled out yet (NROY)"
@@ -115,6 +118,8 @@ def _constraints(history: History) -> str:
     chief = ranges[ranges["constraint"] > max(CONSTRAINED, 1.7 / len(history.waves[-1].sample) ** 0.5)]
     spans = [
         f"{name} ({' to '.join(number(end, digits_for(end, row.p95 - row.p05)) for end in (row.p05, row.p95))})"
+        if not history.problem.inputs[name].choices
+        else f"{name} ({choices_left(row.choices)})"
         for name, row in chief.nlargest(3, "constraint").iterrows()
     ]
     if not spans:
@@ -145,8 +150,8 @@ def _conflicts(conflicts: pd.DataFrame) -> Iterator[Text]:
 def _notes(history: History) -> Iterator[Text]:
     """Yield the last wave's notes, which tell of its own failures, with a count of earlier waves' failed runs."""
     notes = list(history.waves[-1].notes)
-    if failed := sum((wave.runs["status"] == "failed").sum() for wave in history.waves[:-1]):
-        notes.append(f"{counted(failed, 'run')} of earlier waves failed; a failure alone rules nothing out.")
+    if failed := sum((wave.runs["status"] == "failed").sum() for wave in history.every_wave[:-1]):
+        notes.append(f"{counted(failed, 'run')} of earlier waves failed. {on_failures(history.problem)}")
     if notes:
         more = when(len(notes) > MAX_NOTES, " The table of notes has more.")
         yield Text(" ".join(f"{note[:300].rstrip('.')}." for note in notes[:MAX_NOTES]) + more, "warning", "Note.")

@@ -1,7 +1,11 @@
 """The sections on what one match says of its outputs, forecasts included, and of the likeliest inputs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
+
+import pandas as pd
 
 from hmstudy.analysis import calibration
 from hmstudy.analysis.uncertainty import uncertainty
@@ -9,7 +13,7 @@ from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table, Text
 from hmstudy.report.charts import outputs
 from hmstudy.report.sections.match import Match, describe_target, left_out, pages_of, precise
-from hmstudy.report.wording import counted, digits_for, number
+from hmstudy.report.wording import counted, digits_for, listed, number, when
 
 
 def forecasts(match: Match) -> Iterator[Block]:
@@ -41,10 +45,14 @@ def forecasts(match: Match) -> Iterator[Block]:
 def calibrated(match: Match) -> Iterator[Block]:
     subject, found = match.subject, match.posterior
     best = calibration.best_fit(subject, starts=2, steps=min(15 * match.moves, 60))
-    prior = "NROY space" if found.within_nroy else "all inputs"
+    prior = f"a uniform prior over {'NROY space' if found.within_nroy else 'all inputs'}"
+    if subject.priors:
+        prior += (
+            f", weighted by the priors of {listed((f'{name} ({each})' for name, each in subject.priors.items()), 12)},"
+        )
     yield Text(
-        f"History matching says which inputs cannot be ruled out. This says which are likeliest, given a uniform "
-        f"prior over {prior} and normal errors of the stated sizes. It is not the paper's exp(−I) weighting. "
+        f"History matching says which inputs cannot be ruled out. This says which are likeliest, given "
+        f"{prior} and normal errors of the stated sizes. It is not the paper's exp(−I) weighting. "
         f"Its {len(found.sample):,} draws have an effective sample size of {found.ess:,.0f}."
     )
     if not found.within_nroy:
@@ -54,12 +62,18 @@ def calibrated(match: Match) -> Iterator[Block]:
     if found.ess < 100:
         yield Text("That is too few to rely on. hm.posterior gives more, with a larger n and more moves.", "warning")
     caption = "Many other inputs may fit nearly as well as the best."
-    caption += left_out(views.PANELS, subject.space.names, "hm.plot_posterior")
+    caption += left_out(views.PANELS, subject.space.varying, "hm.plot_posterior")
     yield Plot("The posterior beside NROY space", caption, {"": views.posterior_of(subject, found, best, match.colour)})
     yield Table.of(
         "The best fit and the posterior",
-        "",
-        found.summary().assign(best=best.point).loc[subject.space.names],
+        when(
+            any(each.choices for each in subject.space.free.values()),
+            "A choice counts as 1 where it is made, so its mean is its probability.",
+        ),
+        replace(found, sample=found.sample[subject.space.varying])
+        .summary()
+        .assign(best=_as_summarised(best.point))
+        .fillna({"best": 0}),
         {"Input": "Index"},
         {
             "Best fit": partial(precise, "best", "low", "high"),
@@ -80,3 +94,8 @@ def calibrated(match: Match) -> Iterator[Block]:
             "Implausibility": lambda row: f"{row.implausibility:.2f}" if row.implausibility < 1e6 else "over 1e6",
         },
     )
+
+
+def _as_summarised(point: Any) -> Any:
+    """Return a point with its choices as the posterior's summary has them."""
+    return pd.get_dummies(point.to_frame().T.infer_objects(), prefix_sep=" = ", dtype=float).iloc[0].astype(float)

@@ -11,11 +11,11 @@ from hmstudy.analysis.subject import Subject
 from hmstudy.analysis.targets import TargetVerdicts
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.matching.history import History, Wave
-from hmstudy.problem import Field, Target
+from hmstudy.problem import Field, Problem, Target
 from hmstudy.report import views
 from hmstudy.report.charts.panels import thinned
 from hmstudy.report.sections.effort import Effort, judging, prediction_seconds
-from hmstudy.report.wording import digits_for, number
+from hmstudy.report.wording import digits_for, listed, number, percent
 
 MAX_WAVES, MAX_PAGES = 5, 4
 
@@ -38,7 +38,9 @@ class Match:
     @cached_property
     def waves(self) -> list[int]:
         """The numbers of the waves that the reader can choose among, newest first."""
-        return list(thinned(pd.Series(range(len(self.history.waves), 0, -1)), 2 if self.brief else MAX_WAVES))
+        return list(
+            thinned(pd.Series([wave.number for wave in reversed(self.history.waves)]), 2 if self.brief else MAX_WAVES)
+        )
 
     def afford(self, used: list[Emulator], least: int, most: int, function: str, times: float = 1) -> int:
         return self.effort.points(times * prediction_seconds(used), least, most, used, function)
@@ -89,6 +91,16 @@ def describe_target(target: Target | Field | None) -> str:
     if target.high == float("inf"):
         return f"at least {target.low:.8g}"
     return f"at most {target.high:.8g}" if target.low == -float("inf") else f"{target.low:.8g} to {target.high:.8g}"
+
+
+def choices_left(shares: dict[str, float]) -> str:
+    return listed((f"{choice} {percent(share, 2)}" for choice, share in shares.items()), 8)
+
+
+def on_failures(problem: Problem) -> str:
+    if problem.crashes_rule_out:
+        return "Inputs at which a run would clearly fail are ruled out."
+    return "A failure alone rules nothing out."
 
 
 def checked_outputs(wave: Wave) -> list[str]:

@@ -127,8 +127,8 @@ def branch_validation(histories: dict[str, History]) -> Iterator[Block]:
     specs = {
         f"{branch}, wave {wave}, {output}": views.validation(history, output, wave)
         for branch, history in sorted(histories.items(), key=lambda item: item[0] != PAPERS_GP)
-        for wave in sorted({1, len(history.waves)})
-        for output in checked_outputs(history.waves[wave - 1])[:3]
+        for wave in sorted({1, history.next_wave - 1})
+        for output in checked_outputs(history.every_wave[wave - 1])[:3]
     }
     if specs:
         caption = "Predictions of runs that each emulator was not given, with 95% intervals (the paper's figure 10)."

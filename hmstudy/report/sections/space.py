@@ -6,13 +6,15 @@ from typing import Any
 
 from hmstudy.analysis.ranges import most_constrained, nroy_ranges
 from hmstudy.report import views
-from hmstudy.report.blocks import Block, Plot, Table
-from hmstudy.report.sections.match import Match, left_out, precise
-from hmstudy.report.wording import digits_for, percent, when
+from hmstudy.report.blocks import Block, Plot, Table, Text
+from hmstudy.report.sections.match import Match, choices_left, left_out, precise
+from hmstudy.report.wording import digits_for, listed, percent, when
 
 
 def what_is_left(match: Match) -> Iterator[Block]:
     inputs, ranges = match.history.problem.inputs, nroy_ranges(match.subject)
+    if constraints := match.history.problem.constraints:
+        yield Text(f"Sizes are shares of the inputs that meet these: {'; '.join(constraints)}.", lead="Constraints.")
     if any(len(wave.sample) for wave in match.history.waves):
         caption = "Lines run from the lowest to the highest value in a sample of NROY space. Bars hold 90% of it."
         caption += left_out(views.ROWS, list(ranges.index), "hm.plot_ranges")
@@ -25,11 +27,16 @@ def what_is_left(match: Match) -> Iterator[Block]:
             ranges.sort_values("constraint", ascending=False),
             {"Input": "Index"},
             {"Given range": lambda row: _given(inputs[row.Index])}
-            | {heading: partial(precise, column, "low", "high") for heading, column in columns.items()}
+            | {heading: partial(_quantile, inputs, column) for heading, column in columns.items()}
+            | {"Shares": lambda row: choices_left(row.choices) if inputs[row.Index].choices else ""}
             | {"Range left": lambda row: percent(row.range_left, 2)},
         )
     if match.subject.judged:
         yield _matrix(match)
+
+
+def _quantile(inputs: Any, column: str, row: Any) -> str:
+    return "" if inputs[row.Index].choices else precise(column, "low", "high", row)
 
 
 def _matrix(match: Match) -> Plot:
@@ -52,11 +59,13 @@ def _matrix(match: Match) -> Plot:
     )
     caption += when(not len(match.history.waves[-1].sample), " Nothing is left, so the lightest cells come nearest.")
     caption += when(not steps, " The search would have held up this report; hm.plot_pairs makes it.")
-    caption += left_out(len(names), match.subject.space.names, "hm.plot_pairs")
+    caption += left_out(len(names), match.subject.space.varying, "hm.plot_pairs")
     return Plot("NROY space by pairs of inputs", caption, specs, "After wave")
 
 
 def _given(limits: Any) -> str:
+    if limits.choices:
+        return listed(limits.choices, 8)
     digits = 1 + digits_for(max(-limits.low, limits.high), limits.high - limits.low)
     kinds = ", ".join(kind for kind, has in (("log", limits.scale == "log"), ("integer", limits.integer)) if has)
     return f"{limits.low:.{digits}g} to {limits.high:.{digits}g}" + when(kinds, f" ({kinds})")

@@ -151,6 +151,7 @@ def wave_table(waves: pd.DataFrame) -> Table:
             ),
             "Truth kept": lambda row: share(row.truth_kept),
             "Runs": lambda row: f"{row.runs:,}",
+            "Cheap runs": lambda row: f"{int(cheap):,}" if (cheap := getattr(row, "cheap_runs", 0)) > 0 else "",
             "Failed": lambda row: row.failed or "",
             "Emulator": lambda row: row.kind,
             "State": lambda row: row.status,
@@ -161,6 +162,6 @@ def wave_table(waves: pd.DataFrame) -> Table:
 
 def notes_table(history: History) -> Table:
     notes = pd.DataFrame(
-        [(wave.number, note) for wave in history.waves for note in wave.notes], columns=["wave", "note"]
+        [(wave.number, note) for wave in history.every_wave for note in wave.notes], columns=["wave", "note"]
     )
     return Table.of("Notes", "", notes, {"Wave": "wave", "Note": "note"}, {})

@@ -6,7 +6,7 @@ from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table
 from hmstudy.report.charts import outputs
 from hmstudy.report.sections import fields
-from hmstudy.report.sections.match import Match, left_out, pages_of
+from hmstudy.report.sections.match import Match, left_out, on_failures, pages_of
 from hmstudy.report.wording import listed
 
 
@@ -22,7 +22,7 @@ def targets_and_runs(match: Match) -> Iterator[Block]:
         yield Plot("Runs against targets", caption, specs, "Outputs")
     failed = runs[runs["status"] != "ok"]
     if len(failed):
-        caption = "Along the inputs that best tell them from the rest. A failure alone rules nothing out."
+        caption = f"Along the inputs that best tell them from the rest. {on_failures(match.history.problem)}"
         yield Plot("Failed runs", caption, {"": views.failures(match.history)})
         causes = failed.groupby(failed["failure"].fillna("").str.slice(0, 300))["run"]
         yield Table.of(

@@ -16,7 +16,7 @@ MAX_VALIDATION_PLOTS, MAX_LINES = 24, 8
 
 
 def _validation(match: Match) -> Iterator[Block]:
-    waves = [match.history.waves[wave - 1] for wave in match.waves]
+    waves = [match.history.every_wave[wave - 1] for wave in match.waves]
     checked = [(wave.number, name) for wave in waves for name in checked_outputs(wave)]
     specs = {
         f"{name}, wave {wave}": views.validation(match.history, name, wave)
@@ -36,7 +36,11 @@ def _validation(match: Match) -> Iterator[Block]:
         "Emulator",
     )
     table = pd.concat(
-        [wave.diagnostics.assign(wave=wave.number) for wave in reversed(match.history.waves) if len(wave.diagnostics)]
+        [
+            wave.diagnostics.assign(wave=wave.number)
+            for wave in reversed(match.history.every_wave)
+            if len(wave.diagnostics)
+        ]
     )
     yield Table.of(
         "Diagnostics",
@@ -74,7 +78,7 @@ def line_plot(histories: dict[str, History], whose: str, truth: Any = None) -> I
     If there is only one input, the line spans its whole range.
     """
     history = next(iter(histories.values()))
-    space, runs, specs = history.problem.space, history.waves[0].runs, {}
+    space, runs, specs = history.problem.space, history.with_waves(1).runs, {}
     shared = [name for name in history.problem.targets if all(name in each.nroy.targets for each in histories.values())]
     for output in shared[:MAX_LINES]:
         made = runs[np.isfinite(runs[output]) & ~runs["held_back"]].drop_duplicates(space.names)

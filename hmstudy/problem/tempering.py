@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from hmstudy.nroy.smc import Particles
-from hmstudy.problem import Array
+from hmstudy.problem.checks import Array
+from hmstudy.problem.particles import Particles
 
 MAX_STAGES = 60
 # Each stage keeps this share of the effective sample size.

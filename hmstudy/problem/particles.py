@@ -1,13 +1,14 @@
-"""The resampling and moving steps of sequential Monte Carlo, used for tiny NROY spaces and for posteriors."""
+"""The resampling and moving steps of sequential Monte Carlo, for tiny regions and for posteriors."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from hmstudy.problem import Array
+from hmstudy.problem.checks import Array
 
 JUMP_SHARE = 0.15
 WANTED_ACCEPTANCE = 0.3
+MOST_STEPS = 60
 
 Accept = Callable[[Array, Array], Array]
 """A function that takes the rows of some particles and a proposal for each, and returns which are accepted."""
@@ -43,6 +44,14 @@ class Particles:
             moved += accepted.mean() / 2
         self.proposals += len(self.points)
         return moved
+
+    def mix(self, inside: Callable[[Array], Array], effort: int = 1) -> None:
+        """Move the points, keeping them uniform where `inside` is true, until each has moved a few times."""
+        moves = 0.0
+        for _ in range(MOST_STEPS * effort):
+            moves += self.move(lambda _, proposals: inside(proposals))
+            if moves >= effort * (3 + self.points.shape[1] / 4):
+                return
 
     def _propose(self, points: Array, guides: Array) -> Array:
         """Propose steps along differences between guides, which follow the region's shape however thin it is."""

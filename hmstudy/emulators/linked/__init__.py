@@ -1,0 +1,1 @@
+"""Hierarchical emulation: a simulator is emulated through the emulators of its cheap approximations."""
