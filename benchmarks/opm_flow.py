@@ -38,7 +38,7 @@ def grid_section(h: float, kg: float, kp: float) -> str:
     pillars = [
         (x, y, DEPTH, x, y, DEPTH + 200)
         for y in (0, model.WIDTH)
-        for x in model.CELL_LENGTH * np.arange(model.COLUMNS + 1)
+        for x in (model.LENGTH / model.COLUMNS) * np.arange(model.COLUMNS + 1)
     ]
     surfaces = DEPTH + np.cumsum([0, *model.ROW_THICKNESS])
     # Corners run over a row's top and bottom, then front and back, then each cell's left and right.
@@ -65,7 +65,7 @@ def relative_permeabilities() -> str:
 def completions(kg: float, kp: float) -> str:
     """Each well holds a whole end face at its pressure, half a cell from the cell's centre."""
     area = model.WIDTH * model.ROW_THICKNESS
-    factors = model.DARCY * np.where(model.ROW_IS_GOOD, kg, kp) * area / (model.CELL_LENGTH / 2)
+    factors = model.DARCY * np.where(model.ROW_IS_GOOD, kg, kp) * area / ((model.LENGTH / model.COLUMNS) / 2)
     return "\n".join(
         f"{well} {column} 1 {row} {row} OPEN 1* {factor:.10g} 0.5 /"
         for well, column in (("INJ", 1), ("PROD", model.COLUMNS))

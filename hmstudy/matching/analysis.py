@@ -5,9 +5,10 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from hmstudy.emulators.adaptive.fit import fit_adaptive
+from hmstudy.emulators.adaptive.fit_average import fit_average
 from hmstudy.emulators.checking import Fitted, fit_and_check
 from hmstudy.emulators.fitting import Fit, FitRequest, is_usable, usable_runs
 from hmstudy.emulators.protocol import Emulator
@@ -41,9 +42,11 @@ def analyse_wave(
     own, own_cheap = by_model(ensemble.runs, problem)
     # The paper's emulators learn from one wave, but fields, and what the runs show, draw on all.
     runs, cheap = joined([history.runs, own]), _cheap_runs(history, own_cheap)
+    if runs.empty:
+        raise TooFewRunsError(f"Wave {number} has no run of the simulator itself yet. Its other runs are kept.")
     revises = bool(history.revision) and not history.waves  # To a revision every run is new, as to a first wave.
     evidence, targets = strategy.evidence(history, runs if revises else own), problem.targets_at(number)
-    arrays = field_names(problem, runs)
+    arrays = field_names(problem, joined([runs, cheap]))
     numbers = [name for name in (*targets, *problem.forecasts) if name not in arrays]
     results = _fit_all(history, evidence, cheap, numbers, fit or strategy.fit(number), draw, workers)
     emulators = {each.emulator.output: each.emulator for each in results if each.emulator}
@@ -128,7 +131,11 @@ def _crashes(history: History, runs: pd.DataFrame, workers: Workers) -> Emulator
         seed=seed,
         target=NO_CRASH,
     )
-    return next(workers.map(one_thread(fit_adaptive), [request])) if is_usable(request) else None
+    if not is_usable(request):
+        return None
+    (emulator,) = workers.map(one_thread(fit_average), [request])
+    # Every value lies on a plateau, so the usual doubt of edges would leave most of a crashing region in.
+    return replace(emulator, edges=emulator.edges and replace(emulator.edges, neighbours=np.array(1)))
 
 
 def _fit_all(

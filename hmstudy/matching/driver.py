@@ -18,6 +18,7 @@ from hmstudy.matching.history import Ensemble, History
 from hmstudy.matching.shares import share_out
 from hmstudy.problem import APPROXIMATION, MAX_RUNS, Problem, require_count
 from hmstudy.problem.fields import MAX_FIELD_VALUES
+from hmstudy.seeds import Seed
 from hmstudy.simulators.running import Record, all_runs_of, make_runs, mark_for_retry, outputs_in
 from hmstudy.simulators.runs import by_model, gathered, models_of
 from hmstudy.workers import IN_PROCESS, Workers
@@ -57,17 +58,8 @@ def design_wave(history: History, size: int, workers: Workers = IN_PROCESS, draw
 
     With approximations, `size` is a budget, and a column `approximation` says which model each run is for.
     """
-    seed, choose = history.seed.child("design", history.next_wave, draw), history.settings.strategy.design
-    dear, cheap = share_out(history, size)
-    points = choose(history, dear, seed, workers)
-    if cheap and len(points):
-        further = {
-            name: choose(history, count - dear, seed.child(name), workers)
-            for name, count in cheap.items()
-            if count > dear
-        }
-        parts = (pd.concat([points, further.get(name)]).assign(**{APPROXIMATION: name}) for name in cheap)
-        points = pd.concat([points, *parts])
+    seed = history.seed.child("design", history.next_wave, draw)
+    points = _points(history, *share_out(history, size), seed, workers)
     design = points.iloc[np.repeat(np.arange(len(points)), history.settings.repeats)].reset_index(drop=True)
     first = 1 + max((int(wave.every_run["run"].max()) for wave in history.every_wave if len(wave.every_run)), default=0)
     design.insert(0, "run", np.arange(first, first + len(design)))
@@ -78,6 +70,16 @@ def design_wave(history: History, size: int, workers: Workers = IN_PROCESS, draw
     ).to_numpy()
     design.loc[taken, "run"] = max([first + len(design) - 1, *begun.index]) + 1 + np.arange(taken.sum())
     return design
+
+
+def _points(history: History, dear: int, cheap: dict[str, int], seed: Seed, workers: Workers) -> pd.DataFrame:
+    """Return the simulator's points, and then each approximation's, which include those."""
+    choose = history.settings.strategy.design
+    parts = [points := choose(history, dear, seed, workers)]
+    for name, count in cheap.items() if len(points) else ():
+        further = [choose(history, count - dear, seed.child(name), workers)] if count > dear else []
+        parts.append(pd.concat([points, *further]).assign(**{APPROXIMATION: name}))
+    return pd.concat(parts)
 
 
 def by_each_model(

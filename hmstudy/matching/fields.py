@@ -16,6 +16,7 @@ from hmstudy.matching.history import History
 from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.problem import Problem
 from hmstudy.problem.cells import has_array, stacked_cells
+from hmstudy.simulators.runs import joined
 from hmstudy.workers import Workers, one_thread
 
 
@@ -40,7 +41,7 @@ def analyse_fields(
 
     `cheap` has the runs of the approximations.
     """
-    problem, names = history.problem, field_names(history.problem, runs)
+    problem, names = history.problem, field_names(history.problem, joined([runs, cheap]))
     due = [name for name in problem.fields if name in problem.targets_at(history.next_wave)]
     groups = [due] * bool(due) + [[name] for name in names if name not in problem.fields]
     models, test, checks = [], None, []

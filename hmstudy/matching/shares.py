@@ -9,7 +9,7 @@ from hmstudy.matching.history import History
 from hmstudy.problem import APPROXIMATION, Array
 
 PROBES = 200
-FIRST_SHARE, MOST_SHARE = 0.4, 0.7
+FIRST_SHARE, MOST_SHARE = 0.25, 0.7
 # Past so many points, an approximation's emulator costs more time than they save.
 MOST_IN_A_WAVE_PER_INPUT, MOST_IN_A_WAVE, MOST_IN_ALL = 50, 600, 3000
 

@@ -24,8 +24,8 @@ STEPS_PER_MONTH = 2  # With one, the oil rate can be 14% out in a month when wat
 ROW_THICKNESS = np.repeat([12.5, 11.5, 10.5, 9.5, 8.5, 7.5], 2) / 2
 ROW_IS_GOOD = np.repeat([False, True] * 3, 2)
 ROW_POROSITY = np.where(ROW_IS_GOOD, 0.30, 0.15)
-COLUMNS = 100
-CELL_LENGTH = 10.0
+COLUMNS, COARSE_COLUMNS = 100, 10
+LENGTH = 1000.0
 
 # Chosen to bring the truth case near the published observations. Changing one changes every study's answers.
 WIDTH = 1450.0
@@ -54,26 +54,32 @@ def observed_series() -> pd.DataFrame:
     return pd.DataFrame({"month": MONTHS, **dict(zip(SERIES, _series(run(**TRUTH_CASE)), strict=True))})
 
 
-def simulate(points: pd.DataFrame) -> pd.DataFrame:
+def simulate(points: pd.DataFrame, columns: int = COLUMNS) -> pd.DataFrame:
     """Run the reservoir at each point, and return its three series at the end of each month.
 
     The columns are oil_1 to oil_36, injection_1 to injection_36 and water_cut_1 to water_cut_36.
+    `columns` is the number of cells along the reservoir, which must be even.
     """
-    columns = numeric_columns(points, list(INPUTS))
-    for (name, limits), values in zip(INPUTS.items(), columns, strict=True):
+    inputs = numeric_columns(points, list(INPUTS))
+    for (name, limits), values in zip(INPUTS.items(), inputs, strict=True):
         outside = ~((limits.low <= values) & (values <= limits.high))
         if outside.any():
             row = int(outside.argmax())
             raise InputError(f"input {name!r}, row {row + 1}: {values[row]} must be from {limits.low} to {limits.high}")
-    rows = [np.concatenate(_series(run(*point))) for point in zip(*columns, strict=True)]
+    rows = [np.concatenate(_series(run(h, kg, kp, columns))) for h, kg, kp in zip(*inputs, strict=True)]
     return pd.DataFrame(np.reshape(rows, (-1, len(OUTPUTS))), index=points.index, columns=OUTPUTS)
 
 
-def run(h: float, kg: float, kp: float) -> Flood:
+def simulate_coarsely(points: pd.DataFrame) -> pd.DataFrame:
+    """Run the reservoir on a grid with a tenth of the cells, as an approximation."""
+    return simulate(points, COARSE_COLUMNS)
+
+
+def run(h: float, kg: float, kp: float, columns: int = COLUMNS) -> Flood:
     """Flood the reservoir for 36 months, given the fault's throw and the good and poor sands' permeabilities."""
     fluids = Fluids(water_mobility=1 / WATER_VISCOSITY, oil_mobility=1 / OIL_VISCOSITY)
     step, steps = DAYS_PER_MONTH / STEPS_PER_MONTH, len(MONTHS) * STEPS_PER_MONTH
-    return flood(cross_section(h, kg, kp), fluids, drawdown=DRAWDOWN, step=step, steps=steps)
+    return flood(cross_section(h, kg, kp, columns), fluids, drawdown=DRAWDOWN, step=step, steps=steps)
 
 
 def _series(result: Flood) -> tuple[Array, Array, Array]:
@@ -83,21 +89,21 @@ def _series(result: Flood) -> tuple[Array, Array, Array]:
     return oil, result.injection_rate[month_ends], water_cut
 
 
-def cross_section(h: float, kg: float, kp: float) -> Grid:
+def cross_section(h: float, kg: float, kp: float, columns: int = COLUMNS) -> Grid:
     """Return the reservoir's grid. Cells are numbered down each column, to keep the pressure matrix's band 12 wide."""
     permeability = DARCY * np.where(ROW_IS_GOOD, kg, kp)
-    cells = np.arange(COLUMNS * len(ROW_THICKNESS)).reshape(COLUMNS, -1)
+    cells, cell_length = np.arange(columns * len(ROW_THICKNESS)).reshape(columns, -1), LENGTH / columns
     left, right = np.split(cells, 2)
     # Resistances of half a cell, for unit area. Sand of no permeability has an infinite one, and so closed faces.
     with np.errstate(divide="ignore", over="ignore"):
-        along = CELL_LENGTH / 2 / permeability
+        along = cell_length / 2 / permeability
         down = ROW_THICKNESS / 2 / (VERTICAL_TO_HORIZONTAL * permeability)
     edge = WIDTH * ROW_THICKNESS / along
 
     overlap = _fault_overlap(h)
     near, far = np.nonzero(overlap > 0)
     faces = [
-        np.broadcast_arrays(cells[:, :-1], cells[:, 1:], WIDTH * CELL_LENGTH / (down[:-1] + down[1:])),
+        np.broadcast_arrays(cells[:, :-1], cells[:, 1:], WIDTH * cell_length / (down[:-1] + down[1:])),
         np.broadcast_arrays(left[:-1], left[1:], edge / 2),
         np.broadcast_arrays(right[:-1], right[1:], edge / 2),
         (left[-1, near], right[0, far], WIDTH * overlap[near, far] / (along[near] + along[far])),
@@ -106,8 +112,8 @@ def cross_section(h: float, kg: float, kp: float) -> Grid:
 
     injector, producer = np.zeros((2, cells.size))
     injector[cells[0]] = producer[cells[-1]] = edge
-    pores = CELL_LENGTH * WIDTH * ROW_THICKNESS * ROW_POROSITY / CUBIC_FEET_PER_BARREL
-    movable = np.tile(pores * (1 - CONNATE_WATER - RESIDUAL_OIL), COLUMNS)
+    pores = cell_length * WIDTH * ROW_THICKNESS * ROW_POROSITY / CUBIC_FEET_PER_BARREL
+    movable = np.tile(pores * (1 - CONNATE_WATER - RESIDUAL_OIL), columns)
     return Grid(movable, injector, producer, first, second, conductance)
 
 

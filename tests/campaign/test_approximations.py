@@ -1,6 +1,7 @@
 """A simulator that is emulated through cheaper models."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from models import box, scored, uniform
 
 import hmstudy as hm
+from benchmarks.approximations import power_spectrum
 
 pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 
@@ -131,3 +133,11 @@ def test_a_study_file_has_approximations_for_the_default_branch_alone(tmp_path):
     assert waves.loc["regression", ["runs", "cheap_runs"]].tolist() == [12, 0]
     assert waves.loc["adaptive", "cheap_runs"] > 80
     assert waves.loc["adaptive", "total_cost"] <= 12
+
+
+def test_the_power_spectrum_from_three_dear_runs():
+    if not (folder := Path(__file__).parents[3] / "shared/data/matter_power_mf").is_dir():
+        pytest.skip("the data set matter_power_mf is not beside the project")
+    error, covered = power_spectrum(folder)
+    assert error <= 0.012
+    assert covered >= 0.9

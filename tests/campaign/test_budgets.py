@@ -8,7 +8,6 @@ import hmstudy as hm
 pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 PROBLEM = hm.Problem(box("abc"), {"z": hm.Target(0.2, 0.02)}, hills)
 STUDY = """{}
-branches = ["regression"]
 [inputs]
 a = [0, 1]
 b = [0, 1]

@@ -4,7 +4,7 @@ The runs show no slope towards such an edge, so any form that parts them from th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,8 @@ class Edges:
     """How much each input counts in the distance between points."""
     outside: Array
     """The least and the most that a prediction may be for its point to count as outside the edge."""
+    neighbours: Array = field(default_factory=lambda: np.array(NEIGHBOURS))
+    """How many of the nearest runs must agree with a prediction for it to be free of this doubt."""
 
     @classmethod
     def of(cls, members: Sequence[GaussianProcess], target: Target | None, checked: bool) -> "Edges | None":
@@ -55,7 +57,7 @@ class Edges:
 
     def variance(self, lead: GaussianProcess, cube: Array, mean: Array) -> Array:
         """Return a variance that, beside an edge, allows for what any of the nearest runs gave."""
-        nearest = self._tree.query(cube * self.stretches, range(1, min(NEIGHBOURS, len(self.points)) + 1))[1]
+        nearest = self._tree.query(cube * self.stretches, range(1, min(int(self.neighbours), len(self.points)) + 1))[1]
         beside = (self.within[nearest] != _beyond(mean, self.outside)[:, None]).any(axis=1)
         return beside * (np.abs(lead.training.values[nearest] - mean[:, None]).max(axis=1) / OTHER_SIDE_SDS) ** 2
 

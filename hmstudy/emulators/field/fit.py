@@ -68,10 +68,7 @@ def fit_fields(runs: FieldRuns, workers: Workers) -> FieldModel:
         ]
         return np.array([np.nanmean(part, axis=1) for part in parts])
 
-    spread = sum(np.nansum(runs.flat(name).var(axis=0)) for name in runs.values) + 1e-300
-    unexplained = np.mean(model.left_out[0, :, 0] ** 2) / (model.scores[:, 0].var() + 1e-300)
-    unexplained += sum(np.nansum(each.leftover) for each in model.patterns.values()) / spread
-    return surer(model, lambda: _fit(replace(runs, cheap={}), workers), variances, runs.cube, unexplained)
+    return surer(model, lambda: _fit(replace(runs, cheap={}), workers), variances, runs.cube)
 
 
 def _fit(runs: FieldRuns, workers: Workers) -> FieldModel:

@@ -13,7 +13,7 @@ from scipy.special import ndtr, stdtrit
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.adaptive.fit import fit_adaptive
 from hmstudy.emulators.adaptive.fit_average import fit_average, last_shortfall_of
-from hmstudy.emulators.fitting import FEWEST_POINTS, FitRequest
+from hmstudy.emulators.fitting import FitRequest
 from hmstudy.emulators.gp.basis import Basis
 from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.posterior import Posterior
@@ -26,8 +26,10 @@ from hmstudy.problem import Array, Input, Scale, Space
 from hmstudy.problem.tempering import tempered
 
 PARTICLES, MOVES, MEMBERS, MOST_SAMPLED_RUNS = 80, 5, 6, 120
-# The simulator's own runs may do better than the link if there are so many an input, or if it leaves this share.
-RUNS_TO_STAND_ALONE, POOR_LINK = 6, 0.1
+# With fewer of the simulator's runs an input, a form that is chosen from them alone is too sure of itself.
+RUNS_TO_STAND_ALONE = 6
+# Errors at new points of the tuning pairs were this much larger, in variance, than the link expected.
+MARGIN = 1.5
 
 Fitted = TypeVar("Fitted")
 
@@ -40,23 +42,18 @@ def fit_hierarchy(request: FitRequest) -> Emulator:
     if not request.cheap:
         return fit_adaptive(alone)
     linked: Emulator = fit_linked(request)
-    values, (_, means, _, _) = linked.left_out()  # type: ignore[misc]
 
     def variances(emulator: Emulator) -> Array:
         assert request.probes is not None
         prediction = emulator.prediction(request.probes)
         return (prediction.at(1) - prediction.at(-1)) ** 2
 
-    unexplained = np.mean((values - means) ** 2) / (values.var() + 1e-300)
-    return surer(linked, lambda: fit_adaptive(alone), variances, request.cube, unexplained)
+    return surer(linked, lambda: fit_adaptive(alone), variances, request.cube)
 
 
-def surer(
-    linked: Fitted, alone: Callable[[], Fitted], variances: Callable[[Fitted], Array], cube: Array, unexplained: float
-) -> Fitted:
+def surer(linked: Fitted, alone: Callable[[], Fitted], variances: Callable[[Fitted], Array], cube: Array) -> Fitted:
     """Return the fit through the approximations, unless one to the simulator's runs `alone` has smaller variances."""
-    points = len(np.unique(cube, axis=0))
-    if points < FEWEST_POINTS or (points < RUNS_TO_STAND_ALONE * cube.shape[1] and unexplained < POOR_LINK):
+    if len(np.unique(cube, axis=0)) < RUNS_TO_STAND_ALONE * cube.shape[1]:
         return linked
     return min(linked, alone(), key=lambda fitted: float(np.mean(np.log(variances(fitted) + 1e-300))))
 
@@ -82,16 +79,16 @@ def fit_linked(request: FitRequest) -> Linked:
     return Linked(cheap=cheap, link=link, bounds_declared=(known.low, known.high), last_shortfall=last_shortfall)
 
 
-def _basis(dimension: int, points: Array) -> Basis:
+def _basis(axes: range, points: Array) -> Basis:
     """Return a constant and, if there are runs to spare, a slope on each approximation."""
-    return Basis(((), *((axis,) for axis in range(dimension, len(points))))).independent(points)
+    return Basis(((), *((axis,) for axis in axes))).independent(points)
 
 
 def _misfit(cheap: Cheap, request: FitRequest) -> float:
     """Return the log of the simulator's scatter about a line through the first approximation, in the user's units."""
     values = cheap.moments(request.cube)[0, :, :1]
     terms, differences = (
-        _basis(0, values.T - values.mean())(values.T - values.mean()).T,
+        _basis(range(1), values.T - values.mean())(values.T - values.mean()).T,
         cheap.scale.forward(request.outputs) - values[:, 0],
     )
     left = differences - terms @ np.linalg.lstsq(terms, differences)[0]
@@ -107,7 +104,7 @@ def _kernel(place: Array) -> Kernel:
 def _link(request: FitRequest, runs: Training, last_shortfall: float) -> Average:
     rng, dimension = request.seed.child("link").rng(), request.space.dimension
     few = runs[np.sort(rng.permutation(len(runs))[:MOST_SAMPLED_RUNS])]
-    basis = _basis(dimension, few.points)
+    basis = _basis(range(dimension, dimension + len(request.cheap)), few.points)
 
     def log_likelihood(places: Array) -> Array:
         return np.array([Posterior(few, basis, _kernel(place)).restricted_likelihood() for place in places])
@@ -122,7 +119,7 @@ def _link(request: FitRequest, runs: Training, last_shortfall: float) -> Average
     for posterior in posteriors:
         errors, variances = posterior.leave_one_out()
         missed = shortfall(errors / np.sqrt(variances + 1e-300)) if freedom > 5 else 1.0
-        widening = Widening(max(tails, missed) * min(last_shortfall**0.5, 3))
+        widening = Widening(MARGIN * max(tails, missed) * min(last_shortfall**0.5, 3))
         members.append(
             GaussianProcess.of(posterior, space=space, output=request.output, kind="link", widening=widening)
         )

@@ -13,6 +13,8 @@ from hmstudy.emulators.protocol import Emulator, State, Summary
 from hmstudy.problem import Array, Limits, Prediction, Scale
 from hmstudy.seeds import Seed
 
+NUDGE, MOST_SLOPES = 0.01, 10
+
 
 @dataclass(frozen=True, eq=False)
 class Cheap:
@@ -38,10 +40,33 @@ class Cheap:
             parts.append([middle, np.maximum(high - middle, middle - low) / 2])
         return np.transpose(parts, (1, 2, 0))
 
+    def _slopes(self, cube: Array, axes: Array) -> Array:
+        lead = next(iter(self.emulators.values())).lead
+        nudged = np.vstack([cube, *(cube + NUDGE * np.eye(cube.shape[1])[axes, None])])
+        here, *ahead = np.split(self.scale.forward(lead.mean(nudged)), len(axes) + 1)
+        return (np.reshape(ahead, (len(axes), len(cube))) - here).T
+
+    @cached_property
+    def _steepest(self) -> tuple[Array, float]:
+        """The axes along which the first approximation changes most, and the typical size of its gradient."""
+        runs = next(iter(self.emulators.values())).runs[0]
+        sizes = np.quantile(np.abs(self._slopes(runs, np.arange(runs.shape[1]))), 0.7, axis=0)
+        return np.sort(np.argsort(-sizes)[:MOST_SLOPES]), float(np.linalg.norm(sizes)) or 1.0
+
     def beside(self, cube: Array, values: Array) -> Array:
-        """Return the points with a further axis for each approximation's value."""
-        middles, radii = self._middles_and_radii
-        return np.hstack([cube, (values - middles) / radii])
+        """Return the points with further axes: each approximation's value, and then the first one's slopes.
+
+        A coarse model often gives what the simulator would at slightly other inputs, so its error follows its slopes.
+        """
+        (middles, radii), (axes, size) = self._middles_and_radii, self._steepest
+        return np.hstack([cube, (values - middles) / radii, np.arcsinh(self._slopes(cube, axes) / size)])
+
+    def moved(self, places: Array, sds: Array) -> list[Array]:
+        """Return points of `beside` with each approximation's value raised in turn by its sd."""
+        first, moved = next(iter(self.emulators.values())).space.dimension, [places.copy() for _ in self.emulators]
+        for number, (each, steps) in enumerate(zip(moved, (sds / self._middles_and_radii[1]).T, strict=True)):
+            each[:, first + number] += steps
+        return moved
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -72,24 +97,23 @@ class Linked(Emulator):
     def approximations(self) -> dict[str, Average]:
         return self.cheap.emulators
 
-    def _through(self, cube: Array, values: Array) -> Array:
-        return values[:, 0] + self.lead.mean(self.cheap.beside(cube, values))
-
     def _parts(self, cube: Array) -> tuple[Array, Array]:
-        """Return the link's `latent` with the approximation added, and the variance that each approximation brings."""
+        """Return the link's `latent` with the approximation added, and the error that each approximation brings."""
         values, sds = self.cheap.moments(cube)
-        latent, middle = self.link.latent(self.cheap.beside(cube, values)), self._through(cube, values)
+        places = self.cheap.beside(cube, values)
+        latent, brought = self.link.latent(places), np.array([*map(self.lead.mean, self.cheap.moved(places, sds))])
         latent[0] += values[:, 0]
-        return latent, np.array([self._through(cube, values + sds * one) - middle for one in np.eye(sds.shape[1])]) ** 2
+        brought[0] += sds[:, 0]
+        return latent, brought - self.lead.mean(places)
 
     def latent(self, cube: Array) -> Array:
         latent, brought = self._parts(cube)
-        latent[1] += brought.sum(axis=0)
+        latent[1] += np.sum(brought**2, axis=0)
         return latent
 
     def owed_to_approximations(self, cube: Array) -> dict[str, float]:
         latent, brought = self._parts(cube)
-        shares = np.mean(brought / (latent[1:].sum(axis=0) + brought.sum(axis=0) + 1e-300), axis=1)
+        shares = np.mean(brought**2 / (latent[1:].sum(axis=0) + np.sum(brought**2, axis=0) + 1e-300), axis=1)
         return dict(zip(self.approximations, shares.tolist(), strict=True))
 
     def left_out(self) -> tuple[Array, Prediction]:
@@ -105,8 +129,8 @@ class Linked(Emulator):
         def draws(cube: Array) -> Array:
             values, brought = self.cheap.moments(cube), self._parts(cube)[1]
             total = values[0, :, :1] + link(self.cheap.beside(cube, values[0]))
-            for surface, mean, sd, variance in zip(cheap, *values.transpose(0, 2, 1), brought, strict=True):
-                total += (self.scale.forward(surface(cube)) - mean[:, None]) * (variance**0.5 / (sd + 1e-300))[:, None]
+            for surface, mean, sd, error in zip(cheap, *values.transpose(0, 2, 1), brought, strict=True):
+                total += (self.scale.forward(surface(cube)) - mean[:, None]) * (error / (sd + 1e-300))[:, None]
             return self.prediction(cube).within_limits(self.scale.back(total).T).T
 
         return draws
