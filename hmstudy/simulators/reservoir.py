@@ -51,7 +51,8 @@ def problem() -> Problem:
 
 def observed_series() -> pd.DataFrame:
     """Return the three series at the truth case, with a row for each month."""
-    return pd.DataFrame({"month": MONTHS, **dict(zip(SERIES, _series(run(**TRUTH_CASE)), strict=True))})
+    h, kg, kp = TRUTH_CASE.values()
+    return pd.DataFrame({"month": MONTHS, **dict(zip(SERIES, _series(run(h, kg, kp)), strict=True))})
 
 
 def simulate(points: pd.DataFrame, columns: int = COLUMNS) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from hmstudy.errors import DamagedError, InputError
 from hmstudy.files.frames import to_frame
 from hmstudy.matching.history import History
+from hmstudy.matching.revising import judged_again
 from hmstudy.problem import Problem
 from hmstudy.simulators.runs import gathered, runs_as_arrow, unmarked
 from hmstudy.store import format1
@@ -243,9 +244,13 @@ class Results:
         waves = self._tables.whole(WaveId(int(replicate), position, wave) for wave in range(1, stored + 1))
         course = Course.of(self.manifest, replicate, position, self.problems[arm.problem])
         history = course.through(wave_from(place.wave, waves[place], course.start.problem) for place in sorted(waves))
+        history = replace(
+            history, unfinished=self._unfinished.get(WaveId(replicate, position, stored + 1), history.unfinished)
+        )
+        while history.next_wave in course.revisions:  # Its writer was cut short, or is still at work.
+            history = (ready := course.ready(history)).then(judged_again(ready))
         return replace(
             history,
-            unfinished=self._unfinished.get(WaveId(replicate, position, stored + 1), history.unfinished),
             size=arm.size(history.waves_of_runs + 1) or None,
             fingerprint=self._record.fingerprints[arm.problem],
         )

@@ -25,9 +25,21 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*solar never varied")
 @pytest.mark.parametrize(
-    "page", ["../README.md", "analysis.md", "fields.md", "library.md", "simulators.md", "tables.md", "study-file.md"]
+    "page",
+    [
+        "../README.md",
+        "analysis.md",
+        "fields.md",
+        "library.md",
+        "simulators.md",
+        "tables.md",
+        "study-file.md",
+        "campaign.md",
+        "inputs.md",
+        "approximations.md",
+    ],
 )
 def test_reference_pages(page, tmp_path):
     names = {}

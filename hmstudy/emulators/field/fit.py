@@ -13,7 +13,7 @@ from hmstudy.emulators.adaptive.fit_average import fit_average
 from hmstudy.emulators.field.errors import Errors
 from hmstudy.emulators.field.features import informative_directions
 from hmstudy.emulators.field.model import FieldModel, Patterns
-from hmstudy.emulators.fitting import FEWEST_POINTS, FitRequest
+from hmstudy.emulators.fitting import FitRequest
 from hmstudy.emulators.linked.fit import fit_linked, surer
 from hmstudy.problem import Array, Output, Space, Target
 from hmstudy.seeds import Seed
@@ -182,13 +182,8 @@ def _judged_features(runs: FieldRuns, cube: Array) -> tuple[dict[str, Array], Ar
     directions = informative_directions(cube, whitened)
     pairs = zip(runs.errors.items(), np.split(directions, ends), strict=True)
     weights, features = {name: errors.weights_of(part) for (name, errors), part in pairs}, whitened @ directions
-    basis, region = np.linalg.qr(features)[0], runs.cube if runs.region is None else runs.region
-    products = basis.T @ whitened
-    used = np.einsum("rf,fr->r", basis, 2 * products @ whitened.T - products @ products.T @ basis.T)
-    # Runs far outside what is left vary in ways that no longer matter.
-    near = np.all((runs.cube >= region.min(axis=0)) & (runs.cube <= region.max(axis=0)), axis=1)
-    unused = (np.einsum("rc,rc->r", whitened, whitened) - used)[near if near.sum() >= FEWEST_POINTS else slice(None)]
-    return weights, features, centre @ directions, float(unused.mean())
+    used = np.sum((np.linalg.qr(features)[0].T @ whitened) ** 2)
+    return weights, features, centre @ directions, float(np.linalg.norm(whitened) ** 2 - used) / len(cube)
 
 
 def _further_features(runs: FieldRuns, cube: Array, judged: Array) -> Array:

@@ -93,6 +93,8 @@ class FieldTest:
 
     def if_exact(self) -> "FieldTest":
         """Return the test with about the limit that it would have if its emulators made no errors."""
+        if len(self.noises) > 1:  # A learned discrepancy gives even their posterior a heavier tail than chi-square's.
+            return self
         freedom = min(self.model.judged, self.model.space.dimension)
         return replace(self, limit=min(self.limit, self.floor + chdtri(freedom, 2 * ndtr(-self.cutoff))))
 
