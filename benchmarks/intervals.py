@@ -14,7 +14,7 @@ import pandas as pd
 import hmstudy as hm
 from benchmarks.measuring import heading, row
 from benchmarks.published import function_named, uniform_points
-from hmstudy.analysis.truth import score
+from hmstudy.analysis.truth import Truth, score
 from hmstudy.examples.builtin import builtin
 
 FUNCTIONS = ("Ishigami", "Franke1", "GenzContinuous", "OTLCircuit", "SobolG", "DampedOscillator")
@@ -78,7 +78,9 @@ def estimated(case: tuple[str, str, int]) -> dict[str, float]:
     warnings.simplefilter("ignore")
     name, branch, seed = case
     match = hm.history_match(builtin(name).problem, 4, PROBLEMS[name], seed, branch, survivors=200)
-    return vars(hm.truth_kept(match)) | {"scored": score(match.history, builtin(name)).truth_kept or 0.0}
+    return vars(hm.truth_kept(match)) | {
+        "scored": score(match.history, Truth.built_in(builtin(name))).truth_kept or 0.0
+    }
 
 
 def truth(seeds: int) -> None:

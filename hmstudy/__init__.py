@@ -11,9 +11,14 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plugins":
+        return import_module("hmstudy.plugins")
     if name not in _HOMES:
         raise AttributeError(f"module 'hmstudy' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    found = getattr(import_module(_HOMES[name]), name)
+    return globals().setdefault(
+        name, found if isinstance(found, type) else import_module("hmstudy.arguments").explaining(found)
+    )
 
 
 def __dir__() -> list[str]:

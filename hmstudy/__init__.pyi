@@ -69,3 +69,4 @@ from hmstudy.simulators.function import Function as Function
 from hmstudy.simulators.protocol import Outcomes as Outcomes
 from hmstudy.simulators.protocol import Simulator as Simulator
 from hmstudy.strategies.own import Strategy as Strategy
+from hmstudy.study.definition import Study as Study

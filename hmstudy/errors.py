@@ -1,9 +1,13 @@
 """Errors and warnings whose message is written for the user. The command line shows them without a traceback."""
 
+import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from inspect import currentframe
-from traceback import walk_stack
+from traceback import extract_tb, walk_stack
+
+_PACKAGE = __file__.removesuffix("errors.py")
 
 
 class HmstudyError(Exception):
@@ -20,6 +24,30 @@ class DamagedError(HmstudyError):
 
 class MatchWarning(UserWarning):
     """Something that the user of a match should know, such as failed runs or a file that was made again."""
+
+
+def described(error: BaseException) -> str:
+    """Return an error of a user's own code, with the last line of that code on the way to it."""
+    frames = [frame for frame in extract_tb(error.__traceback__) if not frame.filename.startswith(_PACKAGE)]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    # Code that has been sent to a worker no longer has its file's name.
+    places = [
+        (frame.name if frame.filename[0] == "<" else frame.filename.rpartition(os.sep)[2], frame.lineno)
+        for frame in own
+    ]
+    where = " ({}, line {})".format(*places[-1]) if places else ""
+    return f"{type(error).__name__}: {str(error)[:1000]}{where}"
+
+
+@contextmanager
+def blaming(whose: str) -> Iterator[None]:
+    """Turn an exception from a user's own code into an InputError that says whose it was."""
+    try:
+        yield
+    except HmstudyError:
+        raise
+    except Exception as error:
+        raise InputError(f"{whose} raised {described(error)}") from error
 
 
 def warn(notes: Iterable[str]) -> None:

@@ -78,6 +78,16 @@ def progress(results: Any) -> pd.DataFrame:
     return pd.concat([waves, *later]).sort_index(kind="stable").reset_index(drop=True)
 
 
+def scores_of(results: Any) -> list[str]:
+    """Name the further scores of a study, or of its table of waves: `survived`, and the user's own."""
+    return list((results if isinstance(results, pd.DataFrame) else results.waves).attrs.get("scores", ()))
+
+
+def _of_survival(survived: Iterable[float]) -> Estimate:
+    known = pd.Series(survived).dropna()
+    return Estimate.of_share(int(known.sum()), len(known))
+
+
 def last_wave(table: pd.DataFrame) -> pd.DataFrame:
     """Return the rows of the last wave that each problem, condition and branch has reached."""
     return table[table["wave"] == table.groupby(ARM)["wave"].transform("max")]
@@ -87,6 +97,7 @@ def summarise(results: Any) -> pd.DataFrame:
     """Return means over replicates, with standard errors, in a row for each problem, condition, branch and wave.
 
     `*_low` and `*_high` hold the middle 90% of replicates. For the size of a lone replicate they are its 95% interval.
+    For `survived` and for a user's own scores, they are the 95% interval of the mean.
     """
     groups = progress(results).groupby([*ARM, "wave"], sort=False)
     summary = groups.size().to_frame("replicates")
@@ -98,6 +109,11 @@ def summarise(results: Any) -> pd.DataFrame:
         summary[limit] = summary[limit].where(summary["replicates"] > 1, groups[limit].first())
     summary["perfect"], summary["runs"] = groups["perfect"].mean(), groups["total_runs"].mean()
     summary["seconds"], summary["seconds_se"] = groups["total_seconds"].mean(), groups["total_seconds"].sem()
+    for name in scores_of(results):
+        estimate = _of_survival if name == "survived" else Estimate.of_mean
+        summary = summary.join(
+            pd.DataFrame([estimate(values).columns(name) for _, values in groups[name]], summary.index)
+        )
     return summary.reset_index()
 
 
@@ -107,9 +123,10 @@ def compare(results: Any, by: str = "branch", baseline: object = None) -> pd.Dat
     `ratio` is the geometric mean of the NROY size over the baseline's, `wins` the share of replicates in which the size
     is smaller, and `truth_change` the mean difference in truth kept. Each has `_se`, `_low` and `_high` (95%).
     `seconds_ratio` and `runs_ratio` compare the costs. Pairs with an empty space have no ratio and no winner, and are
-    counted in `empty`.
+    counted in `empty`. `survived` and each of a user's own scores have a mean difference too, such as
+    `survived_change`.
     """
-    waves = progress(results)
+    waves, scores = progress(results), scores_of(results)
     if by not in waves:
         raise InputError(f"cannot compare by {by!r}; use 'branch', 'condition' or a swept setting")
     values = list(waves[by].unique())
@@ -119,17 +136,17 @@ def compare(results: Any, by: str = "branch", baseline: object = None) -> pd.Dat
     waves, keys = (waves, ["problem", "condition"]) if by == "branch" else (last_wave(waves), ["problem", "branch"])
     rows = []
     for group, table in waves.groupby(keys, sort=False):
-        sides = {value: _by_replicate(side, by) for value, side in table.groupby(by, sort=False)}
+        sides = {value: _by_replicate(side, by, scores) for value, side in table.groupby(by, sort=False)}
         base = next(iter(sides)) if baseline is None else baseline
         for value, side in sides.items():
             pairs = side.join(sides[base].add_suffix("_base"), how="inner") if base in sides else side[:0]
             if value != base and len(pairs):
                 labels = dict(zip(keys, group, strict=True)) | {by: value, "baseline": base}
-                rows.append(labels | _paired(pairs[pairs["reached"] == pairs["reached"].max()]))
+                rows.append(labels | _paired(pairs[pairs["reached"] == pairs["reached"].max()], scores))
     return pd.DataFrame(rows, columns=None if rows else [*keys, by, "baseline", "ratio", "wins", "truth_change"])
 
 
-def _by_replicate(side: pd.DataFrame, by: str) -> pd.DataFrame:
+def _by_replicate(side: pd.DataFrame, by: str, scores: list[str]) -> pd.DataFrame:
     """Average one side of a comparison over the other swept settings, because only replicates are independent.
 
     The result has a row for each replicate or, when branches are compared, for each replicate and wave.
@@ -137,11 +154,11 @@ def _by_replicate(side: pd.DataFrame, by: str) -> pd.DataFrame:
     with np.errstate(divide="ignore"):
         side = side.assign(size=np.log(side["nroy"]), reached=side["wave"])
     groups = side.groupby(["replicate", "wave"] if by == "branch" else "replicate")
-    means = groups[["size", "truth_kept", "total_seconds", "total_runs"]].mean()
+    means = groups[["size", "truth_kept", "total_seconds", "total_runs", *scores]].mean()
     return means.assign(reached=groups["reached"].max(), empty=groups["nroy"].min() == 0)
 
 
-def _paired(pairs: pd.DataFrame) -> dict[str, float]:
+def _paired(pairs: pd.DataFrame, scores: list[str]) -> dict[str, float]:
     sized = pairs[~(pairs["empty"] | pairs["empty_base"])]
     logs = sized["size"] - sized["size_base"]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -157,4 +174,8 @@ def _paired(pairs: pd.DataFrame) -> dict[str, float]:
         **Estimate.of_share(int((logs < 0).sum()), len(logs)).columns("wins"),
         **Estimate.of_mean(pairs["truth_kept"] - pairs["truth_kept_base"]).columns("truth_change"),
         **costs,
+    } | {
+        key: value
+        for name in scores
+        for key, value in Estimate.of_mean(pairs[name] - pairs[f"{name}_base"]).columns(f"{name}_change").items()
     }

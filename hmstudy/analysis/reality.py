@@ -52,7 +52,13 @@ class Reality:
 
 @one_thread
 def reality(
-    match: Any, output: str | None = None, *, at: Any = None, n: int = 1000, over: Any = None, seed: int | None = 0
+    match: Any,
+    output: str | None = None,
+    *,
+    at: Any = None,
+    n: int = 1000,
+    over: pd.DataFrame | None = None,
+    seed: int | None = 0,
 ) -> Reality:
     """Draw `n` forecasts of a field as it really is, in its gaps too, with the discrepancy that the observations show.
 

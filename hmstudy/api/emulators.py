@@ -9,11 +9,12 @@ from hmstudy.emulators.fitting import FitRequest, require_usable
 from hmstudy.emulators.odd_values import notes_on_values
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError, warn
-from hmstudy.problem import MAX_RUNS, Input, Output, Space, Target, require_count
+from hmstudy.problem import APPROXIMATION, MAX_RUNS, Input, Output, Space, Target, require_count
 from hmstudy.problem.cells import has_array
 from hmstudy.seeds import Seed
+from hmstudy.simulators.runs import refuse_mixed_models
 from hmstudy.strategies import roles
-from hmstudy.strategies.names import FITS
+from hmstudy.strategies.own import FITS
 from hmstudy.workers import one_thread
 
 
@@ -44,6 +45,8 @@ def fit_emulator(
         raise InputError(f"{len(runs):,} runs is past the limit of {MAX_RUNS:,}")
     if isinstance(runs, pd.DataFrame) and has_array(runs.get(output, ())).any():
         raise InputError(f"{output!r} is a series or a map; add the runs to an hm.HistoryMatch to emulate it")
+    if APPROXIMATION not in (*inputs, output):
+        refuse_mixed_models(runs, "Keep only the rows of one model")
     request = FitRequest.of(
         Space(inputs), runs, output, seed=Seed.of(seed), degree=degree, lengths=lengths, target=target
     )

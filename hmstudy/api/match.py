@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from hmstudy.analysis.waves import FINDINGS, wave_rows
 from hmstudy.api.results import load, write_report
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import HmstudyError, InputError, warn
 from hmstudy.matching.adding import read_addition, with_addition, with_wave_of_unfinished
 from hmstudy.matching.analysis import TooFewRunsError, analyse_wave
@@ -23,6 +24,7 @@ from hmstudy.matching.revising import changes_between, judged_again, revised, to
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Problem
 from hmstudy.signals import unwinding_on_sigterm
+from hmstudy.simulators.earlier_runs import require_same_earlier
 from hmstudy.simulators.ensemble import Source
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.simulators.running import check_models, fingerprint_of, still_to_run
@@ -49,6 +51,7 @@ class _InMemory:
     def store(self, history: History, more_waves: int = 0) -> None: ...
 
 
+@with_explanations
 class HistoryMatch:
     """A match that grows a wave at a time: by `run`, or by `propose` and then `add`.
 
@@ -244,6 +247,13 @@ class HistoryMatch:
             raise InputError(f"earlier must be a dict from the names of new inputs to values, not {earlier!r}")
         with self._keeping() as keeper:
             history, problem = self.history, replace(problem, spans={})
+            given = {
+                key: value
+                for stage in history.stages
+                if stage.revision
+                for key, value in stage.revision.earlier.items()
+            }
+            require_same_earlier(earlier or {}, history.problem, given)
             if history.next_wave == 1 and (self.runs["status"] == "failed").all():
                 self.history = History.start(problem, history.settings, self.seed, history.replicate)
             elif not any(changes_between(history.problem, problem, {})):

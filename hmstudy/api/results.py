@@ -4,17 +4,22 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import DamagedError
 from hmstudy.store import results
 from hmstudy.store.folder import Folder, Location
 
 
+@with_explanations
 class Results(results.Results):
     """The tables and matches in a results folder, read when they are first asked for.
 
     Every table has the columns `problem`, `condition`, `branch`, `replicate` and `wave`. A wave that branches share
     appears under each of them. A file that is missing or damaged is made again from the record of runs, with a warning.
     """
+
+    def __init__(self, folder: Location | Folder) -> None:
+        super().__init__(Folder.of(folder))
 
     def _repair(self, damage: DamagedError) -> None:
         from hmstudy.study.repair import repair
@@ -29,7 +34,7 @@ class Results(results.Results):
 
 def load(folder: Location | Folder) -> Results:
     """Open a results folder, which may be a path or any URI that PyArrow opens."""
-    return Results(Folder.of(folder))
+    return Results(folder)
 
 
 def write_report(source: Any, path: str | PathLike[str] | None = None) -> Path | str:

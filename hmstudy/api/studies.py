@@ -7,6 +7,7 @@ from hmstudy.cluster.compute import Compute
 from hmstudy.errors import HmstudyError, warn
 from hmstudy.signals import unwinding_on_sigterm
 from hmstudy.store.folder import Folder, Location, default_out
+from hmstudy.study.definition import Study
 from hmstudy.study.events import Progress
 from hmstudy.study.file import load_study
 from hmstudy.study.launch import Launch
@@ -14,7 +15,7 @@ from hmstudy.study.revision import revise_folder
 
 
 def run_study(
-    study: Location,
+    study: Study | Location,
     out: Location | None = None,
     *,
     replicates: int | None = None,
@@ -25,11 +26,12 @@ def run_study(
     same_simulator: bool = False,
     progress: Progress = lambda what, done, total: None,
 ) -> Results:
-    """Run a study file, or carry on from what `out` holds. `out` defaults to `reports/<name>`, and may be a URI.
+    """Run an `hm.Study` or a study file, or carry on from what `out` holds.
 
-    A Ray runtime that is running already is used and left running. Otherwise the cluster at `address` is joined, or
-    an embedded Ray is started and stopped. With `cpus=0` there is no Ray. `only` picks replicates.
-    Matches that fail for good are in `failures`, with a warning; if nothing at all succeeds, that is an error.
+    `out` defaults to `reports/<name>`, and may be a URI. A Ray runtime that is running already is used and left
+    running. Otherwise the cluster at `address` is joined, or an embedded Ray is started and stopped. With `cpus=0`
+    there is no Ray. `only` picks replicates. Matches that fail for good are in `failures`, with a warning; if nothing
+    at all succeeds, that is an error.
     """
     launch = Launch.of(study, out, replicates, only, overwrite=overwrite, same_simulator=same_simulator)
     results = Results(carry_out(launch, cpus, address, progress))
@@ -42,18 +44,18 @@ def run_study(
 
 
 def revise_study(
-    study: Location,
+    study: Study | Location,
     out: Location | None = None,
     *,
     cpus: int | None = None,
     address: str | None = None,
     progress: Progress = lambda what, done, total: None,
 ) -> Results:
-    """Revise every match in `out` to the problem that the study file now states, as `HistoryMatch.revise` does.
+    """Revise every match in `out` to the problem that the study now states, as `HistoryMatch.revise` does.
 
     No run is made. `run_study` then carries on under the new problem. The other arguments are those of `run_study`.
     """
-    plan = load_study(study, simulator=False)
+    plan = study if isinstance(study, Study) else load_study(study, simulator=False)
     folder = Folder(out or default_out(plan.name))
     with unwinding_on_sigterm(), Compute(cpus, address) as compute:
         if not revise_folder(plan, folder, compute.work_through, progress):

@@ -16,7 +16,7 @@ from hmstudy.errors import HmstudyError, InputError
 if TYPE_CHECKING:
     from hmstudy.api.match import HistoryMatch
     from hmstudy.store.folder import Folder
-    from hmstudy.study.file import Study
+    from hmstudy.study.definition import Study
 
 SIMULATORS = {
     "function": '\n[simulator]\nfunction = "model.py:simulate"\n',
@@ -141,11 +141,12 @@ def _open(path: Path, out: str | None) -> tuple["Study", "Folder", "HistoryMatch
         "replicates": study.replicates > 1,
         "[sweep]": study.sweep,
         "[redraw]": study.redraw,
+        "perfect_model": study.perfect_model,
     }
     if keys := [key for key, asked in several.items() if asked]:
         raise InputError(f"{path}: runs made elsewhere make a single match, but {keys[0]} asks for several")
     folder, [(name, problem)] = Folder(out or default_out(study.name)), study.problems.items()
-    start = History.start(problem, study.settings(*study.branches), study.seed)
+    start = History.start(problem, study.settings(study.branches[0]), study.seed)
     naming = Naming(study.name, name, study.text, dict(study.builtins))
     history = stored_match(load(folder), start, naming) if holds_results(folder) else start
     return study, folder, HistoryMatch.of(history, folder, naming)

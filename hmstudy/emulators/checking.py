@@ -1,5 +1,6 @@
 """The fitting of one output's emulator, and its checks on runs that it was not given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,13 +50,18 @@ def fit_and_check(fit: Fit, cumulative: bool, request: FitRequest) -> Fitted:
     return Fitted([*notes, *emulator.notes], emulator, diagnostics, pd.concat(tables))
 
 
-def _cross_validated(fit: Fit, request: FitRequest) -> tuple[Array, Prediction]:
-    """Predict each run from a fit to the other folds. The replicates of a point stay in one fold."""
+def folds_of(request: FitRequest) -> Iterator[tuple[Array, FitRequest]]:
+    """Yield a mask of each fold's runs, with the request for all the others. A point's replicates stay together."""
     _, point = np.unique(request.cube, axis=0, return_inverse=True)
     folds = request.seed.child("folds").rng().permutation(point.max() + 1)[point] % FOLDS
-    moments = np.empty((2, len(folds)))
     for held in (folds == fold for fold in np.unique(folds)):
-        rest = replace(request, cube=request.cube[~held], outputs=request.outputs[~held], rows=request.rows[~held])
+        yield held, replace(request, cube=request.cube[~held], outputs=request.outputs[~held], rows=request.rows[~held])
+
+
+def _cross_validated(fit: Fit, request: FitRequest) -> tuple[Array, Prediction]:
+    """Predict each run from a fit to the other folds."""
+    moments = np.empty((2, len(request.outputs)))
+    for held, rest in folds_of(request):
         moments[:, held] = fit(rest).prediction(request.cube[held]).moments()
     return request.outputs, Prediction(Scale(), *moments)
 

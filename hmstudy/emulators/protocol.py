@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hmstudy.errors import InputError
+from hmstudy.errors import InputError, blaming
 from hmstudy.problem import Array, Limits, Prediction, Scale, Space, Target
 from hmstudy.seeds import Seed
 from hmstudy.workers import blocks, one_thread
@@ -189,7 +189,8 @@ class UsersEmulator(Emulator):
     def latent(self, cube: Array) -> Array:
         if not len(cube):
             return np.empty((3, 0))
-        prediction = self.model.predict(self.space.from_cube(cube))
+        with blaming(f"predict of {self.output!r}"):
+            prediction = self.model.predict(self.space.from_cube(cube))
         try:
             if not isinstance(prediction, tuple | list) and np.ndim(prediction) < 2:
                 raise TypeError  # At two points, a bare array would pass for a mean and a variance.
@@ -197,8 +198,16 @@ class UsersEmulator(Emulator):
             latent = np.array([mean.reshape(len(cube)), np.broadcast_to(variance, len(cube)), np.zeros(len(cube))])
         except (TypeError, ValueError):
             raise InputError(f"predict of {self.output!r} must give (mean, variance), a value a point each") from None
-        if np.isnan(mean).any() or not np.all(variance >= 0):
-            raise InputError(f"predict of {self.output!r} must give a mean that is not NaN, and no negative variance")
+        if np.isnan(latent.min()) or variance.min() < 0:
+            fault = (
+                "a negative variance"
+                if variance.min() < 0
+                else f"a {'mean' if np.isnan(mean).any() else 'variance'} that is NaN"
+            )
+            raise InputError(
+                f"predict of {self.output!r} gave {fault}; it must give a mean that is not NaN, and no negative "
+                "variance"
+            )
         return latent
 
 

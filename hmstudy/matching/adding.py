@@ -16,7 +16,7 @@ from hmstudy.problem import APPROXIMATION, Array, Problem
 from hmstudy.simulators.ensemble import Source, read_ensemble
 from hmstudy.simulators.joining import labels_of
 from hmstudy.simulators.new_runs import Addition, sort_out
-from hmstudy.simulators.runs import await_retry, by_model, gathered, joined, models_of, unmarked
+from hmstudy.simulators.runs import BAND, await_retry, by_model, gathered, joined, models_of, unmarked
 from hmstudy.workers import Workers
 
 
@@ -50,9 +50,16 @@ def _models(problem: Problem, table: pd.DataFrame, approximation: str | None) ->
     )
     labels = labels.mask(labels.str.lower().isin(MISSING) & ~labels.isin(list(problem.approximations)), "")
     if approximation is not None:
-        if not labels.isin(["", approximation]).all():
+        if (labels != "").any() and (labels != approximation).any():
             raise InputError(f"the runs are said to be of {approximation!r}, but their column {APPROXIMATION} differs")
         labels[:] = str(approximation)
+    elif problem.approximations and APPROXIMATION not in table and "run" in table:
+        bands = pd.to_numeric(table["run"], errors="coerce") // BAND
+        if len(cheap := table["run"][bands.between(1, len(problem.approximations))]):
+            raise InputError(
+                f"run {cheap.iloc[0]:.0f} was proposed for an approximation. Keep the column {APPROXIMATION} that "
+                "propose gave, or add each model's runs apart and name the approximation"
+            )
     if unknown := set(labels) - {"", *problem.approximations}:
         raise InputError(
             f"{min(unknown)!r} is not an approximation; the problem has {list(problem.approximations) or 'none'}"

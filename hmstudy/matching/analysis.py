@@ -11,6 +11,7 @@ import pandas as pd
 from hmstudy.emulators.adaptive.fit_average import fit_average
 from hmstudy.emulators.checking import Fitted, fit_and_check
 from hmstudy.emulators.fitting import Fit, FitRequest, is_usable, usable_runs
+from hmstudy.emulators.linked.fit import fit_hierarchy
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import HmstudyError
 from hmstudy.matching.fields import analyse_fields, field_names
@@ -48,7 +49,9 @@ def analyse_wave(
     evidence, targets = strategy.evidence(history, runs if revises else own), problem.targets_at(number)
     arrays = field_names(problem, joined([runs, cheap]))
     numbers = [name for name in (*targets, *problem.forecasts) if name not in arrays]
-    results = _fit_all(history, evidence, cheap, numbers, fit or strategy.fit(number), draw, workers)
+    # Only the default emulator knows where it has no runs, and a revision may have opened such places.
+    fit = fit_hierarchy if revises else fit or strategy.fit(number)
+    results = _fit_all(history, evidence, cheap, numbers, fit, draw, workers)
     emulators = {each.emulator.output: each.emulator for each in results if each.emulator}
     judged = sum(output in emulators for output in targets)
     rule = history.settings.rule(judged + any(name in targets for name in arrays))
@@ -108,6 +111,14 @@ def analyse_wave(
         ensemble_notes=ensemble.notes,
         seconds=ensemble.seconds | {"fit": fitted - started, "screen": perf_counter() - fitted},
     )
+
+
+def emulators_again(history: History, wave: Wave, workers: Workers) -> dict[str, Emulator]:
+    """Fit the emulators of single numbers that a match's next wave had, from that wave's runs."""
+    strategy, own = history.settings.strategy, wave.runs.drop(columns="held_back")
+    evidence = strategy.evidence(history, own)
+    results = _fit_all(history, evidence, own.head(0), list(wave.emulators), strategy.fit(wave.number), 0, workers)
+    return {each.emulator.output: each.emulator for each in results if each.emulator}
 
 
 def _cheap_runs(history: History, fresh: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any
 
 from hmstudy.errors import InputError
@@ -43,6 +44,11 @@ class Budget:
             return asked
         return MAX_WAVES if self.max_runs or self.max_hours else WAVES_TO_GET_THERE if self.plain() else usual
 
+    def waves_to_spend(self, schedule: Sequence[int], repeats: int, most: int) -> int:
+        """Return how many waves of a schedule, up to `most`, it takes to spend `max_runs`."""
+        costs = accumulate(repeats * schedule[min(wave, len(schedule) - 1)] for wave in range(most))
+        return next((wave for wave, cost in enumerate(costs, 1) if cost >= (self.max_runs or math.inf)), most)
+
     def sure_sizes(self, sizes: Sequence[int]) -> Sequence[int]:
         """Return those of some planned sizes that can be checked against the limits beforehand."""
         return [min(size, self.max_runs or size) for size in sizes[:1]] if self.plain() else sizes
@@ -67,7 +73,7 @@ class Budget:
             return f"the budget of {self.max_runs:,} runs is spent"
         if self.seconds_left(history) <= 0:
             return f"the budget of {self.max_hours:g} hours is spent"
-        if last and self.until_converged and last.status == "converged":
+        if last and (self.until_converged or self.until_size) and last.status == "converged":
             return "the match has converged"
         # A space that is empty only because nothing has been found yet is not small enough.
         if last and self.until_size and 0 < last.volume.value <= self.until_size:

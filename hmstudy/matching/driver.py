@@ -20,7 +20,7 @@ from hmstudy.problem import APPROXIMATION, MAX_RUNS, Problem, require_count
 from hmstudy.problem.fields import MAX_FIELD_VALUES
 from hmstudy.seeds import Seed
 from hmstudy.simulators.running import Record, all_runs_of, make_runs, mark_for_retry, outputs_in
-from hmstudy.simulators.runs import by_model, gathered, models_of
+from hmstudy.simulators.runs import BAND, by_model, gathered, models_of, next_number
 from hmstudy.workers import IN_PROCESS, Workers
 
 Analysed = TypeVar("Analysed")
@@ -61,14 +61,19 @@ def design_wave(history: History, size: int, workers: Workers = IN_PROCESS, draw
     seed = history.seed.child("design", history.next_wave, draw)
     points = _points(history, *share_out(history, size), seed, workers)
     design = points.iloc[np.repeat(np.arange(len(points)), history.settings.repeats)].reset_index(drop=True)
-    first = 1 + max((int(wave.every_run["run"].max()) for wave in history.every_wave if len(wave.every_run)), default=0)
-    design.insert(0, "run", np.arange(first, first + len(design)))
+    models, first = (
+        models_of(design, history.problem),
+        next_number(n for wave in history.every_wave for n in wave.every_run["run"]),
+    )
+    # A run's number shows its model, in case the column is lost on the way back.
+    bands = pd.Index(["", *history.problem.approximations]).get_indexer(models)
+    design.insert(0, "run", np.arange(first, first + len(design)) + BAND * bands)
     # A number that the wave has given to a run of another model cannot be used again.
     begun = pd.Series(models_of(history.unfinished, history.problem), history.unfinished["run"])
-    taken = (
-        design["run"].isin(begun.index) & (design["run"].map(begun) != models_of(design, history.problem))
-    ).to_numpy()
-    design.loc[taken, "run"] = max([first + len(design) - 1, *begun.index]) + 1 + np.arange(taken.sum())
+    taken = (design["run"].isin(begun.index) & (design["run"].map(begun) != models)).to_numpy()
+    design.loc[taken, "run"] = (
+        next_number([*design["run"], *begun.index]) + np.arange(taken.sum()) + BAND * bands[taken]
+    )
     return design
 
 

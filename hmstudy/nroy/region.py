@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hmstudy.arguments import with_explanations
 from hmstudy.emulators.protocol import Emulator, as_emulator
 from hmstudy.errors import InputError
 from hmstudy.nroy.cut import Cut
@@ -25,6 +26,7 @@ EDGE = 1 + 2e-6
 """The edge of the cube, with room for the rounding of a saved number."""
 
 
+@with_explanations
 class NROY:
     """The inputs that are not ruled out yet, given a problem and an emulator for some or all of its targets.
 

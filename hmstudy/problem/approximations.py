@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import require_positive
 
@@ -11,6 +12,7 @@ APPROXIMATION = "approximation"
 MAX_APPROXIMATIONS = 8
 
 
+@with_explanations
 @dataclass(frozen=True)
 class Approximation:
     """A cheaper model with the simulator's inputs and outputs, such as the same model on a coarse grid.

@@ -18,7 +18,7 @@ def name_key(name: Hashable) -> str:
 def find_column(columns: Iterable[Hashable], name: str) -> Hashable | None:
     """Return the label of the column called `name`, or None. An exact spelling wins, so `r` and `R` can differ."""
     labels = list(columns)
-    found = [label for label in labels if str(label).strip() == name.strip()]
+    found = [label for label in labels if str(label).strip() == str(name).strip()]
     found = found or [label for label in labels if name_key(label) == name_key(name)]
     if len(found) > 1:
         raise InputError(f"{len(found)} columns match {name!r}: {', '.join(map(repr, found))}. Keep one.")

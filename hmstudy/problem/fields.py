@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import Array, require_count
 from hmstudy.problem.coordinates import Coordinates, as_numbers
@@ -41,6 +42,7 @@ class Prior:
         return float(np.interp(share * len(self.quantiles) - 0.5, np.arange(len(self.quantiles)), self.quantiles))
 
 
+@with_explanations
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Field:
     """An observed series or map to match, of any shape. NaN or a mask marks a gap.
@@ -239,6 +241,9 @@ class Field:
     def arguments(self) -> dict[str, Any]:
         """Return the arguments that make an equal field."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def changed(self, **arguments: Any) -> "Field":
+        return Field(**self.arguments() | arguments)
 
     @cached_property
     def _digest(self) -> bytes:

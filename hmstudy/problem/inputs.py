@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import Array, require_number
 from hmstudy.problem.columns import name_key
@@ -16,6 +17,7 @@ from hmstudy.problem.columns import name_key
 MAX_CHOICES = 100
 
 
+@with_explanations
 @dataclass(frozen=True)
 class Input:
     """The range of one input, which is taken as uniform on its scale. An input with `low == high` is held fixed."""

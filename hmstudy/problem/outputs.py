@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import require_number
 
@@ -11,6 +12,7 @@ Family = Literal["gaussian", "matern52", "matern32"]
 ScaleName = Literal["linear", "log"]
 
 
+@with_explanations
 @dataclass(frozen=True, kw_only=True)
 class Output:
     """Facts about one output, which the default emulator uses in place of its own choices. All are optional.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.problem.approximations import APPROXIMATION, MAX_APPROXIMATIONS, Approximation
 from hmstudy.problem.cells import as_column, has_array
@@ -28,6 +29,7 @@ GIVEN = " (given)"
 """Marks a further column whose own name is taken."""
 
 
+@with_explanations
 @dataclass(frozen=True)
 class Problem:
     """The inputs to calibrate, the targets to match and the simulator. A problem cannot be changed once it is made.
@@ -40,7 +42,8 @@ class Problem:
     `constraints` are texts such as "a + b < 1", which every point must meet. With `crashes_rule_out`, an input at which
     the simulator fails cannot be the true one. `approximations` names cheaper models, each an `hm.Approximation`.
 
-    Two arguments change no wave. `priors` gives the posterior a SciPy distribution for any input, or a dict of weights
+    Three arguments change no wave. `truth` is the simulator without its noise, called in the same way, and many times,
+    to score a study. `priors` gives the posterior a SciPy distribution for any input, or a dict of weights
     for a choice. `candidates` gives the sd with which each of some outputs could be observed, for the report to rank.
     """
 
@@ -55,6 +58,7 @@ class Problem:
     constraints: Sequence[str] = ()
     crashes_rule_out: bool = False
     approximations: Mapping[str, Approximation] = field(default_factory=dict)
+    truth: Any = None
     priors: Mapping[str, Any] = field(default_factory=dict)
     candidates: Mapping[str, float] = field(default_factory=dict)
     spans: Mapping[str, Input] = field(default_factory=dict, repr=False, compare=False)
@@ -85,6 +89,8 @@ class Problem:
         object.__setattr__(self, "declared", declared)
         for name, output in self.declared.items():
             self._check_declared(name, output)
+        if not (self.truth is None or callable(self.truth) or hasattr(self.truth, "shipped")):
+            raise InputError(f"truth must be a function like the simulator, not {self.truth!r}")
         object.__setattr__(self, "approximations", self._checked_approximations())
         object.__setattr__(self, "priors", priors_of(self.priors, self.inputs))
         object.__setattr__(self, "candidates", candidates_of(self.candidates))
@@ -171,10 +177,10 @@ class Problem:
 
     @cached_property
     def without_simulator(self) -> "Problem":
-        if self.simulator is None and not self.approximations:
+        if self.simulator is None and self.truth is None and not self.approximations:
             return self
         costs = {name: replace(each, simulator=None) for name, each in self.approximations.items()}
-        return replace(self, simulator=None, approximations=costs)
+        return replace(self, simulator=None, truth=None, approximations=costs)
 
     def run_by(self, approximation: str) -> "Problem":
         """Return the problem with an approximation in place of its simulator."""

@@ -6,11 +6,13 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy.special import log_ndtr
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.problem.checks import Array, require_count, require_number
 from hmstudy.problem.scale import Prediction, Scale
 
 
+@with_explanations
 @dataclass(frozen=True)
 class Target:
     """An observation to match: a value or, with `upper`, the interval from `value` to `upper` (see `between`)."""

@@ -29,6 +29,17 @@ def function_digests(function: Any) -> dict[str, str]:
     return {"the simulator": name} | walk.parts | source_digests(walk.modules, walk.package)
 
 
+def code_digest(code: Any, settings: Any = None) -> str:
+    """Return one digest of a plug-in and its settings. Edits to the rest of its file leave it as it is."""
+    if hasattr(code, "get_params") and not isinstance(code, type):
+        code, settings = type(code), (settings, code.get_params())
+    walk = _Walk(None)
+    own = walk.digest([code, settings])
+    module = getattr(getattr(code, "func", code), "__module__", "")
+    parts = walk.parts | source_digests(walk.modules - {module})
+    return digest_of(repr([own, sorted(parts.items())]).encode())
+
+
 class _Walk:
     def __init__(self, start: Any) -> None:
         self.parts: dict[str, str] = {}

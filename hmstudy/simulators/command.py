@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
@@ -19,6 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import HmstudyError, InputError
 from hmstudy.files.arrays import holds_arrays
 from hmstudy.files.decoding import open_text
@@ -40,11 +42,13 @@ PRINTED, PRINTED_BY = "printed", "printed_by"
 MAX_PRINTED_BYTES = 10**6
 
 
+@with_explanations
 @dataclass(frozen=True)
 class Command(Simulator):
     """A program that makes one run, given as a list of arguments.
 
-    `{name}` in an argument or in `template` stands for an input, as do `{run}`, `{seed}` and `{python}`.
+    `{name}` in an argument or in `template` stands for an input, as do `{run}`, `{seed}`, `{python}`, and the name of
+    any of the constants in `parameters`.
 
     Each run gets a folder under `folder`, with `input_file`, copies of `files`, and its logs.
     Outputs are read from `output_file` in it, or else from standard output.
@@ -59,6 +63,7 @@ class Command(Simulator):
     output_file: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[str | PathLike[str]] = ()
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     timeout: float | None = None
     retries: int = 0
     cpus: float = 1
@@ -112,7 +117,7 @@ class Command(Simulator):
 
     def check(self, problem: Problem) -> None:
         """Find a mistyped placeholder or output before any run is made."""
-        known = [*problem.inputs, *OWN_PLACEHOLDERS]
+        known = [*problem.inputs, *OWN_PLACEHOLDERS, *self.parameters]
         for argument in self.arguments:
             if (found := re.fullmatch(r"(?:[-\w]+=)?\{([\w ]+)\}", argument)) and found[1] not in known:
                 close = get_close_matches(found[1], known, n=1)
@@ -122,7 +127,15 @@ class Command(Simulator):
             raise InputError(f"columns renames {unknown[0]!r}, which is not in {', '.join(problem.outputs)}")
 
     def fingerprint(self) -> dict[str, str]:
-        return self._program_parts() | {"its columns": repr(sorted(self.columns.items()))}
+        constants = {f"the parameter {key}": repr(value) for key, value in self.parameters.items()}
+        return self._program_parts() | {"its columns": repr(sorted(self.columns.items()))} | constants
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "Command":
+        if unknown := [key for key in parameters if key not in self.parameters]:
+            raise InputError(f"the command has no parameter {unknown[0]!r}; give it a usual value under `parameters`")
+        changed = copy(self)
+        vars(changed)["parameters"] = {**self.parameters, **parameters}
+        return changed
 
     def _program_parts(self) -> dict[str, str]:
         call = {"the simulator": repr((self.arguments, self.input_file, self.output_file))}
@@ -207,16 +220,17 @@ class Command(Simulator):
     def _start(self, batch: Batch, folder: Path) -> None:
         """Fill the run's folder, and run the program in it."""
         source = self.bundle.folder()
-        values = {"run": batch.numbers[0], "seed": batch.seeds[0], "python": sys.executable} | batch.point()
+        values = {"run": batch.numbers[0], "seed": batch.seeds[0], "python": sys.executable}
+        values |= {**self.parameters, **batch.point()}
 
         def fill(text: str) -> str:
             return PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
 
         for name in self.files:
-            copy = folder / (self.base / name).relative_to(self.base)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            original = source / copy.relative_to(folder)
-            (shutil.copytree if original.is_dir() else shutil.copy)(original, copy)
+            own = folder / (self.base / name).relative_to(self.base)
+            own.parent.mkdir(parents=True, exist_ok=True)
+            original = source / own.relative_to(folder)
+            (shutil.copytree if original.is_dir() else shutil.copy)(original, own)
         if self.output_file:  # One that came among the copies is some other run's.
             (folder / self.output_file).unlink(missing_ok=True)
         (folder / self.input_file).parent.mkdir(parents=True, exist_ok=True)

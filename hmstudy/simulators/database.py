@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import InputError
 from hmstudy.nroy.domains import Domain, Rows
 from hmstudy.problem import Problem
@@ -14,6 +15,7 @@ from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
 MAX_ROWS = 5_000_000
 
 
+@with_explanations
 class Database(Simulator):
     """Designs are drawn from the rows of a file or DataFrame, and sizes are counted over them.
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.errors import InputError
-from hmstudy.problem import APPROXIMATION, GIVEN, RESERVED_NAMES, Input, Problem, find_column
+from hmstudy.problem import APPROXIMATION, GIVEN, RESERVED_NAMES, Input, Problem
 from hmstudy.problem.inputs import shown
 from hmstudy.simulators.ensemble import read_ensemble
 from hmstudy.simulators.runs import LACKS_OUTPUTS, RETRY, gathered, runs_table
@@ -17,22 +17,37 @@ from hmstudy.simulators.runs import LACKS_OUTPUTS, RETRY, gathered, runs_table
 
 def with_new_inputs(runs: pd.DataFrame, old: Problem, new: Problem, earlier: Mapping[str, Any]) -> pd.DataFrame:
     """Return the runs with a column for each added input: its stored values, or else its value in `earlier`."""
+    for name in (name for name in old.inputs if name not in new.inputs and len(runs) and runs[name].nunique() > 1):
+        raise InputError(
+            f"the runs vary {name!r}, so it cannot be dropped or renamed. It can be fixed, as by hm.Input(1, 1)"
+        )
     for name in (name for name in new.inputs if name not in old.inputs and len(runs)):
-        stored = runs[label] if (label := find_column(runs, name)) is not None else pd.Series(np.nan, runs.index)
+        stored = runs.get(name, pd.Series(np.nan, runs.index))
+        if name in earlier and (stored.dropna() != earlier[name]).any():
+            raise InputError(
+                f"earlier has {name} = {earlier[name]!r}, but the runs came with other values under that name"
+            )
         if stored.isna().any() and name not in earlier:
             raise InputError(
                 f"the input {name!r} is new. Give the value that it had in the runs so far: "
                 f"revise(problem, earlier={{{name!r}: ...}}), or a table [earlier] in the study file"
             )
-        runs = runs.drop(columns=[label] * (label is not None))
-        runs[name] = [earlier[name] if pd.isna(value) else value for value in stored]
+        runs = runs.assign(**{name: [earlier[name] if pd.isna(value) else value for value in stored]})
     return runs
+
+
+def require_same_earlier(earlier: Mapping[str, Any], old: Problem, given_before: Mapping[str, Any]) -> None:
+    """Raise InputError if `earlier` has a value for an input that is not new, unless it was given when that was new."""
+    for name in (
+        name for name, value in earlier.items() if name in old.inputs and given_before.get(name, value) != value
+    ):
+        raise InputError(
+            f"{name!r} was added with the earlier value {given_before[name]!r}; undo that revision to change it"
+        )
 
 
 def spans_of(runs: pd.DataFrame, old: Problem, new: Problem) -> dict[str, Input]:
     """Return each input's new range, stretched to hold the runs as far as its old range did."""
-    for name in (name for name in old.inputs if name not in new.inputs and runs[name].nunique() > 1):
-        raise InputError(f"the runs vary {name!r}, so it cannot be dropped. Fix it instead, as in hm.Input(1, 1)")
     return {name: _span(name, limits, old.space.free.get(name), runs[name]) for name, limits in new.inputs.items()}
 
 

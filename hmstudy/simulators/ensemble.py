@@ -16,6 +16,7 @@ from hmstudy.problem.cells import has_array
 from hmstudy.problem.feasible import ROUNDING
 from hmstudy.simulators.joining import refuse_reordered, with_outputs
 from hmstudy.simulators.run_tables import Wanted, run_table
+from hmstudy.simulators.runs import refuse_mixed_models
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -65,6 +66,8 @@ def read_ensemble(
         design = run_table(source, replace(wanted, required=free, optional=[n for n in wanted.names if n not in free]))
         table = with_outputs(design, outputs, wanted)
         locate([str(label) for label in table], required, [])
+    if not (problem.approximations or APPROXIMATION in spelled):
+        refuse_mixed_models(table, "Give the problem those approximations, or leave their runs out")
     where = f"{source}: " * isinstance(source, str | PathLike)
 
     fixed = {name: np.full(len(table), float(limits.low)) for name, limits in problem.inputs.items()}

@@ -3,23 +3,23 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from traceback import extract_tb
 from typing import Any
 
 import pandas as pd
 
-from hmstudy.errors import InputError
+from hmstudy.arguments import with_explanations
+from hmstudy.errors import InputError, described
 from hmstudy.problem import Problem, name_key, require_count, require_positive
 from hmstudy.signals import never_swallowing_stops
 from hmstudy.simulators.batching import SPLIT_INTO
 from hmstudy.simulators.function_results import outcome_of_one, outcomes_of_batch
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
-from hmstudy.simulators.shipping import LiveFunction, Shipped
+from hmstudy.simulators.shipping import LiveFunction, Shipped, shipped
 
 GIVEN_A_TABLE = (
     "A function is given a DataFrame of runs, and an array if it asks for `seed`. If yours takes one run at a time, "
@@ -27,6 +27,7 @@ GIVEN_A_TABLE = (
 )
 
 
+@with_explanations
 @dataclass(frozen=True)
 class Function(Simulator):
     """A function from a DataFrame of inputs to columns of outputs or, with `batch=False`, from one run's to its own.
@@ -34,6 +35,7 @@ class Function(Simulator):
     One run comes as keyword arguments if the function's parameters name inputs, and as one dict otherwise.
     `batch=None` means a batch, unless several parameters are named after inputs, or there are only keywords.
     A parameter called `seed` is handed each run's seed. `batch_size` fixes how many runs a task gets.
+    `parameters` are further keyword arguments.
     """
 
     function: Callable[..., Any] | Shipped
@@ -41,6 +43,7 @@ class Function(Simulator):
     batch: bool | None = None
     batch_size: int | None = None
     cpus: float = 1
+    parameters: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not (callable(self.function) or isinstance(self.function, Shipped)):
@@ -63,7 +66,9 @@ class Function(Simulator):
 
     def _call(self, inputs: Sequence[str]) -> "_Call":
         if tuple(inputs) not in self._calls:
-            self._calls[tuple(inputs)] = _Call(self.shipped.load(), list(inputs), self.batch)
+            self._calls[tuple(inputs)] = _Call(
+                with_keywords(self.shipped.load(), self.parameters), list(inputs), self.batch
+            )
         return self._calls[tuple(inputs)]
 
     def check(self, problem: Problem) -> None:
@@ -73,12 +78,35 @@ class Function(Simulator):
         return self._call(inputs).takes_one
 
     def fingerprint(self) -> dict[str, str]:
-        return self.shipped.fingerprint()
+        return self.shipped.fingerprint() | {
+            f"the parameter {key}": repr(each) for key, each in self.parameters.items()
+        }
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "Function":
+        return replace(self, parameters={**self.parameters, **parameters})
+
+    def ready_to_send(self) -> "Function":
+        return replace(self, function=shipped(self.function, Path.cwd()))
 
     def run(self, batch: Batch) -> Iterator[Outcomes]:
         call = self._call(list(batch.inputs))
         for part in batch.split(1) if call.takes_one else [batch]:
             yield from _isolating(call, part)
+
+
+def with_keywords(function: Any, keywords: Mapping[str, Any]) -> Any:
+    """Return a function with some keyword arguments filled in. Raises InputError if it does not take them."""
+    if unknown := [key for key in keywords if not takes(function, key)]:
+        raise InputError(f"{getattr(function, '__name__', 'the function')} has no parameter {unknown[0]!r}")
+    return partial(function, **keywords) if keywords else function
+
+
+def takes(function: Any, keyword: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial(**{keyword: None})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class _Call:
@@ -137,11 +165,7 @@ def _isolating(call: _Call, batch: Batch) -> Iterator[Outcomes]:
 
 
 def _describe(error: BaseException) -> str:
-    """The error, and the last line of the user's own code on the way to it."""
     if isinstance(error, InputError):
         return str(error)
-    frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename != __file__]
-    own = [frame for frame in frames if frame.filename == frames[0].filename]
-    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     hint = f". {GIVEN_A_TABLE}" if re.search("Series|DataFrame|InvalidIndexError|KeyError|seed", repr(error)) else ""
-    return f"{type(error).__name__}: {str(error)[:1000]}{where}{hint}"
+    return described(error) + hint

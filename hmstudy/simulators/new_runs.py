@@ -11,7 +11,7 @@ from hmstudy.nroy.domains import at_points_of
 from hmstudy.problem import Array, Problem
 from hmstudy.simulators.copies import Comparison, compare_runs, further_columns
 from hmstudy.simulators.ensemble import excess
-from hmstudy.simulators.runs import gathered, no_runs, runs_table
+from hmstudy.simulators.runs import gathered, next_number, no_runs, runs_table
 
 ROUNDING = 1e-6
 LARGEST_NUMBER = 2**30
@@ -125,7 +125,7 @@ def _numbers(table: pd.DataFrame, taken: pd.Series) -> Array:
             and not own.isin(taken).any()
         ):
             return own.to_numpy(np.int64)
-    return np.arange(len(table)) + 1 + max(taken, default=0)
+    return np.arange(len(table)) + next_number(taken)
 
 
 def _notes_on_inputs(problem: Problem, runs: pd.DataFrame, known: pd.DataFrame) -> list[str]:

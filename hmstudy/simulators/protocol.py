@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from hmstudy.errors import InputError
 from hmstudy.nroy.domains import Box, Domain
 from hmstudy.problem import Array, Problem
 from hmstudy.problem.layouts import Layout
@@ -68,6 +69,14 @@ class Simulator(ABC):
 
     def check(self, problem: Problem) -> None:  # noqa: B027  Checking is optional.
         """Raise InputError, before any run is made, if the simulator does not suit the problem."""
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "Simulator":
+        """Return the simulator with other values for some constants of its own, as a sweep asks."""
+        raise InputError(f"only a function or a command has parameters, so {min(parameters)!r} cannot be set")
+
+    def ready_to_send(self) -> "Simulator":
+        """Return the simulator in a form that serves on a node which cannot see the user's files."""
+        return self
 
     def takes_one_run(self, inputs: Sequence[str]) -> bool:
         """Return whether a call with several runs only makes them one after another, and so saves nothing."""

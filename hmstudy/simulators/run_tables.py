@@ -101,6 +101,8 @@ def _as_frame(held: Any, wanted: Wanted) -> pd.DataFrame:
         if label is not None and (layout or np.ndim(held[label]) > 1) and not _is_flat(held[label]):
             columns[label] = arrays_of_runs(name, layout, held[label], None)
     counts = {label: len(column) for label, column in columns.items() if not pd.api.types.is_scalar(column)}
+    if not counts:
+        raise InputError(f"runs by name need an array of values for each name, not {str(held)[:100]}")
     if len({count for label, count in counts.items() if find_column(wanted.names, str(label))}) > 1:
         raise InputError(f"the arrays differ in their numbers of runs: {counts}")
     count = next((count for label, count in counts.items() if find_column(wanted.names, str(label))), None)

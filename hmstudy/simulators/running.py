@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,16 @@ def fingerprint_of(problem: Problem) -> dict[str, str]:
         if approximation.simulator is not None
         for part, digest in as_simulator(approximation.simulator).fingerprint().items()
     }
+
+
+def ready_to_send(problem: Problem) -> Problem:
+    """Return the problem with all its code in a form that serves on a node which cannot see the user's files."""
+
+    def sent(model: Any) -> Simulator | None:
+        return None if model is None else as_simulator(model).ready_to_send()
+
+    cheaper = {name: replace(each, simulator=sent(each.simulator)) for name, each in problem.approximations.items()}
+    return replace(problem, simulator=sent(problem.simulator), truth=sent(problem.truth), approximations=cheaper)
 
 
 def run_seeds(seed: Seed, numbers: Array) -> Array:

@@ -17,6 +17,7 @@ NAMES_SHOWN = 5
 LACKS_OUTPUTS = "no finite value"
 RETRY = "awaits retry"
 """A column that marks failed runs of an unfinished wave which are to be made again. Users never see it."""
+BAND = 10**8
 LARGEST_EXACT = 2**53
 _NO_RUNS = pd.DataFrame({"run": pd.Series(dtype=int), "status": pd.Series(dtype="str")})
 
@@ -163,3 +164,18 @@ def models_of(runs: pd.DataFrame, problem: Problem) -> Array:
     if not problem.approximations or APPROXIMATION not in runs:
         return np.full(len(runs), "", object)
     return runs[APPROXIMATION].to_numpy(object, na_value="")
+
+
+def next_number(taken: Iterable[int]) -> int:
+    """Return the first number for new runs. An approximation's planned runs have a multiple of `BAND` added."""
+    return 1 + max((int(number) % BAND for number in taken), default=0)
+
+
+def refuse_mixed_models(table: pd.DataFrame, advice: str) -> None:
+    """Raise InputError if a table marks some of its runs as those of an approximation."""
+    if APPROXIMATION in table and 0 < (
+        labels := table[APPROXIMATION].dropna().astype(str).str.strip().ne("")
+    ).sum() < len(table):
+        raise InputError(
+            f"by the column {APPROXIMATION}, {labels.sum():,} of the runs are not the simulator's. {advice}"
+        )

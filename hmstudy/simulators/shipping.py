@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache, lru_cache
+from functools import cache
 from importlib import import_module, invalidate_caches
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -26,8 +26,12 @@ class Shipped(ABC):
     @abstractmethod
     def load(self) -> Callable[..., Any]: ...
 
+    def as_given(self) -> Callable[..., Any]:
+        """Return the user's own object where that is at hand. A copy of it may have been changed by being used."""
+        return self.load()
+
     def fingerprint(self) -> dict[str, str]:
-        return function_digests(self.load())
+        return function_digests(self.as_given())
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,21 @@ class FileFunction(Shipped):
 
 
 _executing: set[Bundle] = set()
+_loaded: dict[tuple[Bundle, str], ModuleType] = {}
 
 
-@lru_cache(maxsize=1)
 def _executed(bundle: Bundle, file: str) -> ModuleType:
-    """Import a file, once in each process. Other modules that have the names of the bundle's are put out first."""
+    """Import a file, once in each process, unless other versions of its files have been imported since."""
+    if (bundle, file) not in _loaded:
+        contents = dict(bundle.files)
+        for other in [key for key in _loaded if any(contents.get(name, old) != old for name, old in key[0].files)]:
+            del _loaded[other]
+        _loaded[bundle, file] = _execute(bundle, file)
+    return _loaded[bundle, file]
+
+
+def _execute(bundle: Bundle, file: str) -> ModuleType:
+    """Run a file as a module. Other modules that have the names of the bundle's are put out first."""
     if bundle in _executing:
         raise InputError(f'importing {file} starts the study again; put that line under if __name__ == "__main__":')
     folder = bundle.folder()
@@ -96,31 +110,45 @@ class PickledFunction(Shipped):
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "PickledFunction":
-        local = _uninstalled_modules()
-        for module in local:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            name = getattr(function, "__qualname__", type(function).__qualname__)
-            return cls(name, cloudpickle.dumps(function), function)
-        except Exception as error:
-            raise InputError(
-                f"the function cannot be sent to workers ({error}); put it in a file of its own"
-            ) from error
-        finally:
-            for module in local:
-                cloudpickle.unregister_pickle_by_value(module)
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        return cls(name, pickled_whole(function, name), function)
 
     def load(self) -> Callable[..., Any]:
         return _unpickled(self.pickled)
 
-    def fingerprint(self) -> dict[str, str]:
-        return function_digests(self.original or self.load())
+    def as_given(self) -> Callable[..., Any]:
+        return self.load() if self.original is None else self.original
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"original": None}
 
 
 _unpickled = cache(cloudpickle.loads)
+
+
+def pickled_whole(value: Any, name: str) -> bytes:
+    """Pickle something together with the user's code that it needs. Raises InputError if that cannot be done."""
+    local = _uninstalled_modules()
+    for module in local:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise InputError(f"{name} cannot be sent to workers ({error}); put it in a file of its own") from error
+    finally:
+        for module in local:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def shipped(code: Any, folder: Path) -> Shipped:
+    """Return a user's code in a form that can be sent, from the code itself or from text that `find_function` takes."""
+    if isinstance(code, Shipped) and not isinstance(code, LiveFunction):
+        return code
+    return (
+        find_function(code, folder)
+        if isinstance(code, str)
+        else PickledFunction.of(code.function if isinstance(code, LiveFunction) else code)
+    )
 
 
 def _uninstalled_modules() -> list[ModuleType]:
@@ -159,7 +187,7 @@ def _function_in(module: ModuleType, name: str, place: str) -> Callable[..., Any
     function: Any = module
     for part in name.split("."):
         function = getattr(function, part, None)
-    if not callable(function):
+    if not (callable(function) or hasattr(function, "fit")):
         known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         close = get_close_matches(name, known, n=5, cutoff=0)
         raise InputError(f"{place} has no function {name!r}" + f"; it has {', '.join(close)}" * bool(close))

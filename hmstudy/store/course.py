@@ -39,6 +39,9 @@ class Course:
         steps = zip(waves, problems[1:], entries, strict=True)
         return cls(start, {wave: (problem, each["earlier"], each["date"]) for wave, problem, each in steps})
 
+    def with_problem(self, problem: Problem) -> "Course":
+        return replace(self, start=self.start.with_code_of(problem))
+
     def made_by(self, fingerprint: Fingerprint) -> "Course":
         return replace(self, start=replace(self.start, fingerprint=fingerprint))
 

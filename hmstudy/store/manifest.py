@@ -36,6 +36,9 @@ class Arm:
     """The arguments of `matching.budget.Budget`."""
     approximated: bool = False
     """Whether its first design has runs of approximations, and so is not that of the other branches."""
+    plugins: dict[str, str] = field(default_factory=dict)
+    """A digest of the user's own `emulator` and `design`, where it has them."""
+    perfect_model: bool = False
     noise: float = 1.0
     swept: dict[str, Any] = field(default_factory=dict)
     repairs: dict[str, Any] | None = None
@@ -53,6 +56,16 @@ class Arm:
     def size_group(self) -> tuple[str, Any]:
         """Arms that have this in common have waves of the same sizes."""
         return self.problem, self.swept.get("runs_per_wave")
+
+    @property
+    def has_own_problem(self) -> bool:
+        """Whether its observations or errors are not those that the plan's problem has, so that its waves must say."""
+        return self.perfect_model or any(key.startswith("targets.") for key in self.swept)
+
+    def edited(self, new: "Arm") -> bool:
+        """Return whether a user's own code for this arm has changed, so that its waves must be made again."""
+        own = bool(self.plugins and new.plugins)
+        return own and (self.plugins, self.settings["strategy"]) != (new.plugins, new.settings["strategy"])
 
     def after_sizes(self, made: list[int]) -> "Arm":
         sizes = made + self.earlier_sizes[len(made) :]
@@ -99,6 +112,8 @@ class Manifest:
     arms: tuple[Arm, ...]
     """They are only ever added to, for waves are filed by an arm's position."""
     versions: dict[str, str] = field(default_factory=installed_versions)
+    scores: dict[str, str] = field(default_factory=dict)
+    """A digest of each of the user's own scores, and of each problem's `truth` under "truth of" and its name."""
     revisions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By problem. Each has the problem `before` it, the values `earlier`, its `date`, and `waves`.
 
@@ -147,9 +162,11 @@ class Manifest:
                 for part in ("inputs", "targets"):
                     changes += _changes(f"the order of {part}", list(before[part]), list(after[part]))
         stored = {arm.label: arm for arm in self.arms}
+        changes += _changes("perfect_model", self.arms[0].perfect_model, new.arms[0].perfect_model)
         for arm in new.arms:
             if old := stored.get(arm.label):
-                changes += _changes("", old.settings, arm.settings)
+                same = {"strategy": arm.settings["strategy"]} if old.edited(arm) else {}
+                changes += _changes("", old.settings | same, arm.settings)
                 changes += _changes("redraw", old.repairs, arm.repairs)
         return list(dict.fromkeys(changes))
 
@@ -177,6 +194,7 @@ class Manifest:
             builtins=self.builtins | new.builtins,
             arms=tuple(arms.values()),
             revisions=self.revisions,
+            scores=self.scores | new.scores,
             versions=self.versions | {name: _both(self.versions.get(name), now) for name, now in new.versions.items()},
         )
 

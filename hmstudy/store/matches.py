@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import pandas as pd
 import pyarrow as pa
 
-from hmstudy.analysis.truth import score
+from hmstudy.analysis.truth import Truth, score
 from hmstudy.errors import InputError
 from hmstudy.matching.analysis import analyse_wave
 from hmstudy.matching.history import REVISION, Ensemble, History, Wave
@@ -58,6 +58,7 @@ def plan_of(history: History, naming: Naming, stored: Manifest | None, folder: F
         study_text=naming.study_text or (stored.study_text if stored else ""),
         problems={arm.problem: describe(history.problem)},
         revisions={arm.problem: revisions_of(history)} if history.revision else {},
+        scores=stored.scores if stored else {},
         builtins=stored.builtins if stored else naming.builtins,
         arms=(
             replace(
@@ -230,8 +231,8 @@ class MatchWriter:
 
     def _put_waves(self, history: History) -> None:
         for number in range(self._in_tables.waves + 1, history.next_wave):
-            scored = score(so_far := history.until(number), None)
-            packed = pack(tables_of(so_far, scored.truth_kept, scored.perfect))
+            scored = score(so_far := history.until(number), Truth.of(so_far.problem))
+            packed = pack(tables_of(so_far, asdict(scored)))
             self._writer.put_wave(WaveId(1, 0, number), self._ensemble(number), packed)
             self._in_tables = Reached(number)
 

@@ -62,6 +62,8 @@ class Record:
                 self.stops.pop(WaveId(replicate, arm, wave), None)
             case {"kind": "stop", "wave": wave, "cause": cause, "failed": failed}:
                 self.stops[WaveId(*wave)] = cause, failed
+            case {"kind": "forget arm", "arm": arm}:
+                self.waves = {wave: made_of for wave, made_of in self.waves.items() if wave.arm != arm}
             case {"kind": "forget stops"}:
                 self.stops.clear()
             case {"kind": "mended"}:

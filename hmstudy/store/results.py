@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import pandas as pd
 import pyarrow as pa
 
+from hmstudy.arguments import with_explanations
 from hmstudy.errors import DamagedError, InputError
 from hmstudy.files.frames import to_frame
 from hmstudy.matching.history import History
@@ -54,6 +55,7 @@ def _repairing(
     return guarded
 
 
+@with_explanations
 class Results:
     """The tables and matches in a results folder, read when they are first asked for.
 
@@ -174,7 +176,10 @@ class Results:
 
     @cached_property
     def waves(self) -> pd.DataFrame:
-        return self.table("waves")
+        waves = self.table("waves")
+        if scores := [name for name in ("survived", *self.manifest.scores) if name in waves]:
+            waves.attrs["scores"] = scores  # Summaries and comparisons take these up.
+        return waves
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -242,8 +247,11 @@ class Results:
         if WaveId(replicate, position, stored + 1) in self._record.waves:
             self._require_recorded_waves()
         waves = self._tables.whole(WaveId(int(replicate), position, wave) for wave in range(1, stored + 1))
-        course = Course.of(self.manifest, replicate, position, self.problems[arm.problem])
-        history = course.through(wave_from(place.wave, waves[place], course.start.problem) for place in sorted(waves))
+        matched = self.problems[arm.problem]
+        made = [wave_from(place.wave, waves[place], matched) for place in sorted(waves)]
+        if made and arm.has_own_problem:
+            matched = replace(matched, targets=made[0].problem.targets)
+        history = (course := Course.of(self.manifest, replicate, position, matched)).through(made)
         history = replace(
             history, unfinished=self._unfinished.get(WaveId(replicate, position, stored + 1), history.unfinished)
         )

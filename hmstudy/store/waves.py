@@ -1,6 +1,7 @@
 """A wave as rows of the tables, and back. Emulators are JSON and `.npy` arrays: nothing is pickled."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import pandas as pd
@@ -25,8 +26,8 @@ FRAMES = {"runs": "runs", "samples": "sample", "validation": "validation", "diag
 EMULATORS = pa.schema({"metadata": TEXT, "arrays": pa.large_list(pa.large_binary())})
 
 
-def tables_of(history: History, truth_kept: float | None, perfect: float | None) -> WaveTables:
-    """Return the rows of a history's last wave, with its score."""
+def tables_of(history: History, scores: Mapping[str, Any]) -> WaveTables:
+    """Return the rows of a history's last wave, with `truth_kept`, `perfect` and any further `scores`."""
     wave = history.waves[-1]
     summary = {
         "kind": wave.kind,
@@ -40,8 +41,6 @@ def tables_of(history: History, truth_kept: float | None, perfect: float | None)
         "nroy_high": wave.volume.high,
         "method": wave.volume.method,
         "points": wave.volume.points,
-        "truth_kept": truth_kept,
-        "perfect": perfect,
         "rule": str(wave.rule),
         "cutoff": wave.rule.cutoff,
         "nth": wave.rule.nth,
@@ -51,9 +50,10 @@ def tables_of(history: History, truth_kept: float | None, perfect: float | None)
         "notes": "\n".join(wave.notes),
         "seconds": sum(wave.seconds.values()),
     }
+    further = [(name, pa.scalar(value).type) for name, value in scores.items() if name not in WAVES.names]
     return {table: from_frame(getattr(wave, field)) for table, field in FRAMES.items() if table != "runs"} | {
         "runs": runs_as_arrow(wave.every_run),
-        "waves": pa.Table.from_pylist([summary], WAVES),
+        "waves": pa.Table.from_pylist([summary | dict(scores)], pa.schema([*WAVES, *further])),
         "timings": pa.table([list(wave.seconds), list(wave.seconds.values())], schema=TIMINGS),
         "emulators": _emulators_row(wave),
     }
@@ -94,7 +94,10 @@ class NotStored:
     """Stands for an emulator of the user's own, which is code and so is never stored."""
 
     def predict(self, points: pd.DataFrame) -> NoReturn:
-        raise InputError("an emulator of your own is not stored; give its strategy to hm.HistoryMatch with folder=")
+        raise InputError(
+            "an emulator of your own is code, so it is not stored. To use it again, give its strategy to "
+            "hm.HistoryMatch with folder="
+        )
 
 
 def wave_from(number: int, tables: WaveTables, problem: Problem) -> Wave:

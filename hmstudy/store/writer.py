@@ -127,11 +127,28 @@ class Writer:
         plan = self.plan_for(wanted)
         if not self.is_new and not self.record.has_worked() and plan != self.manifest:
             self._start_again(bool(self.manifest.conflicts(wanted)))
-        elif not self.is_new and any(
-            old.budget != new.budget for old, new in zip(self.manifest.arms, plan.arms, strict=False)
-        ):
-            self.forget_stops()
+        elif not self.is_new:
+            self._give_way_to(plan)
         self._set_plan(plan)
+
+    def _give_way_to(self, plan: Manifest) -> None:
+        """Take back the waves that edited code has outdated. Their runs stay in the record."""
+        pairs = list(zip(self.manifest.arms, plan.arms, strict=False))
+        edited = {at for at, (old, new) in enumerate(pairs) if old.edited(new)}
+        rescored = {at for at, (_, new) in enumerate(pairs) if new.waves and plan.scores != self.manifest.scores}
+        for wave in sorted((wave for wave in self.tables.outcomes() if wave.arm in edited | rescored), reverse=True):
+            self.tables.undo(wave)
+        for arm in edited:
+            self.record.note("forget arm", arm=arm)
+        if edited or rescored or any(old.budget != new.budget for old, new in pairs):
+            self.forget_stops()
+        branches = ", ".join(dict.fromkeys(plan.arms[at].branch for at in sorted(edited)))
+        notes = [
+            f"The code of {branches} has changed, so its waves are made again. No other branch is touched."
+        ] * bool(edited)
+        warn(
+            notes + ["A score or a truth has changed, so the stored runs are judged and scored again."] * bool(rescored)
+        )
 
     def revise(self, problems: dict[str, dict[str, Any]], revisions: dict[str, list[dict[str, Any]]]) -> None:
         """Put other versions of some problems into the plan, with the revisions that lead to them."""

@@ -6,7 +6,6 @@ and they make a poor check of the last emulator.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -32,7 +31,6 @@ FEWEST_FAILURES = 3
 LEAST_RELEVANCE = 0.3
 
 
-@dataclass(frozen=True)
 class Adaptive(BuiltInStrategy):
     """The newest emulators have seen all runs, so they judge every point anew."""
 

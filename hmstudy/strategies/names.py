@@ -1,20 +1,17 @@
-"""Strategies and kinds of emulator by the names that users give them."""
+"""Strategies by the names that users give them."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from hmstudy.emulators.adaptive.fit import fit_adaptive
-from hmstudy.emulators.fitting import Fit
-from hmstudy.emulators.paper.fit import fit_gp, fit_regression
 from hmstudy.errors import InputError
 from hmstudy.strategies.adaptive import Adaptive
 from hmstudy.strategies.own import OWN, without_its_code
 from hmstudy.strategies.paper import Paper
 from hmstudy.strategies.protocol import BaseStrategy, Settings
 
-FITS: dict[str, Fit] = {"adaptive": fit_adaptive, "regression": fit_regression, "gp": fit_gp}
+BUILT_IN_NAMES = r"adaptive|regression|gp[1-9]\d*"
 OPTIONS = [field.name for field in fields(Settings) if field.name != "strategy"]
 
 
@@ -22,7 +19,7 @@ def strategy_of(strategy: object) -> BaseStrategy:
     """Return the strategy that a user means: an `hm.Strategy`, or the name of a built-in one."""
     if isinstance(strategy, BaseStrategy):
         return strategy
-    if not (isinstance(strategy, str) and re.fullmatch(r"adaptive|regression|gp[1-9]\d*", strategy)):
+    if not (isinstance(strategy, str) and re.fullmatch(BUILT_IN_NAMES, strategy)):
         raise InputError(f"unknown strategy {strategy!r}; use adaptive, regression, gp1, gp2, ... or an hm.Strategy")
     if strategy == "adaptive":
         return Adaptive()

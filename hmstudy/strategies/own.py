@@ -1,82 +1,168 @@
-"""A strategy made of a user's own emulator, design rule, or both."""
+"""A strategy made of a user's own parts."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
+from hmstudy.arguments import with_explanations
+from hmstudy.emulators.adaptive.fit import fit_adaptive
 from hmstudy.emulators.fitting import Fit, FitRequest
-from hmstudy.emulators.protocol import Emulator, UsersEmulator
-from hmstudy.errors import InputError
+from hmstudy.emulators.paper.fit import fit_gp, fit_regression
+from hmstudy.emulators.protocol import Emulator
+from hmstudy.errors import InputError, blaming
+from hmstudy.nroy.cut import Cut
 from hmstudy.nroy.judge import Judge
 from hmstudy.problem import Target
 from hmstudy.seeds import Seed
-from hmstudy.simulators.ensemble import read_ensemble
+from hmstudy.simulators.code_digests import code_digest
+from hmstudy.simulators.ensemble import read_ensemble, within_problem
+from hmstudy.simulators.function import with_keywords
+from hmstudy.simulators.shipping import LiveFunction, Shipped, shipped
 from hmstudy.strategies.adaptive import Adaptive
-from hmstudy.strategies.protocol import MatchSoFar, Settings
+from hmstudy.strategies.own_emulators import fit_own, has_parameter, is_regressor
+from hmstudy.strategies.paper import Paper
+from hmstudy.strategies.protocol import Evidence, Judgement, MatchSoFar, Settings
 from hmstudy.workers import Workers
 
 OWN = "own"
+FITS: dict[str, Fit] = {"adaptive": fit_adaptive, "regression": fit_regression, "gp": fit_gp}
+Region = Literal["newest", "every wave"]
+Training = Literal["all runs", "own wave"]
+AS_THE_PAPER = Paper("")
 
 
-@dataclass(frozen=True, init=False)
+@with_explanations
 class Strategy(Adaptive):
-    """The default strategy, with an emulator or a design rule of your own in place of its own.
+    """The default strategy, with any of its parts replaced by your own.
 
-    `emulator(inputs, runs, output, seed)` gets the dict of inputs, a DataFrame of all runs so far that have the output,
-    its name and a seed. It returns an object whose `predict(points)` gives a mean and a variance.
-    `design(match, count, seed)` returns a DataFrame of up to `count` inputs for the next wave.
+    `emulator` is a function `fit(inputs, runs, output, seed)`, a scikit-learn regressor, or "gp" or "regression" for
+    the paper's. The function gets the dict of inputs, a DataFrame of the runs that have the output, its name and a
+    seed. It returns an object whose `predict(points)` gives a mean and a variance. Without a variance, cross-validation
+    gives one.
+
+    `design(match, count, seed)` returns a DataFrame of up to `count` inputs for the next wave, or None for the
+    default's. `train_on` is "all runs", or "own wave" to fit each wave's runs alone. `region` is "newest" if the newest
+    emulators judge every point, or "every wave" if what a wave rules out stays out. `parameters` go to the parts that
+    take them.
     """
 
-    fit_function: Callable[..., Any] | None
-    design_function: Callable[..., Any] | None
-    name: str
+    def __init__(
+        self,
+        *,
+        emulator: Any = None,
+        design: Any = None,
+        train_on: Training = "all runs",
+        region: Region | None = None,
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
+        region = region or ("newest" if train_on == "all runs" else "every wave")
+        for key, value, allowed in (("train_on", train_on, get_args(Training)), ("region", region, get_args(Region))):
+            if value not in allowed:
+                raise InputError(f"unknown {key} {value!r}; use {' or '.join(map(repr, allowed))}")
+        if (train_on, region) == ("own wave", "newest"):
+            raise InputError(
+                "an emulator of one wave's runs knows nothing outside them, so it needs region='every wave'"
+            )
+        kind = emulator if isinstance(emulator, str) and emulator in FITS else None
+        given = {"emulator": None if kind else emulator, "design": design}
+        self._parts = {role: _checked(role, code) for role, code in given.items() if code is not None}
+        self._kind, self._train_on, self._region = kind, train_on, region
+        self._parameters: dict[str, Any] = {}
+        words = [f"{role} {_name_of(code)}" for role, code in self._parts.items()] + [f"kind {kind}"] * bool(kind)
+        words += [f"train on {train_on}"] * (train_on != "all runs") + [f"region {region}"] * (region != "newest")
+        self.name = f"{OWN} ({', '.join(words)})"
+        self.cumulative, self.uses_approximations = train_on == "all runs", not words
+        self.fits_from_table = "emulator" in self._parts or kind not in (None, "adaptive")
+        self._parameters = self.with_parameters(parameters or {})._parameters
 
-    def __init__(self, *, emulator: Callable[..., Any] | None = None, design: Callable[..., Any] | None = None) -> None:
-        given = {role: each for role, each in (("emulator", emulator), ("design", design)) if each is not None}
-        for role, function in given.items():
-            if not callable(function):
-                raise InputError(f"a strategy's {role} must be a function, not {function!r}")
-        names = (f"{role} {getattr(each, '__name__', type(each).__name__)}" for role, each in given.items())
-        vars(self).update(fit_function=emulator, design_function=design, name=f"{OWN} ({', '.join(names)})")
-        vars(self).update(fits_from_table=emulator is not None, uses_approximations=not given)
+    def takes(self, parameter: str) -> bool:
+        return any(has_parameter(code.load(), parameter) for code in self._parts.values())
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "Strategy":
+        if unknown := [key for key in parameters if not self.takes(key)]:
+            raise InputError(f"no part of the strategy {self.name} has a parameter {unknown[0]!r}")
+        changed = copy(self)
+        changed._parameters = {**self._parameters, **parameters}
+        return changed
+
+    def _parameters_of(self, role: str) -> dict[str, Any]:
+        code = self._parts[role].load()
+        return {key: value for key, value in sorted(self._parameters.items()) if has_parameter(code, key)}
+
+    def ready_to_send(self) -> "Strategy":
+        sent = copy(self)
+        sent._parts = {role: shipped(code, Path.cwd()) for role, code in self._parts.items()}
+        return sent
+
+    def digests(self) -> dict[str, str]:
+        return {role: code_digest(code.as_given(), self._parameters_of(role)) for role, code in self._parts.items()}
 
     def kind(self, wave: int) -> str:
-        return OWN if self.fit_function else super().kind(wave)
+        return OWN if "emulator" in self._parts else self._kind or super().kind(wave)
 
     def design(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-        if self.design_function is None:
+        points = None
+        if "design" in self._parts and (not match.waves or match.nroy.volume().value):
+            choose = with_keywords(self._parts["design"].load(), self._parameters_of("design"))
+            with blaming("the design function"):
+                points = choose(replace(match, problem=match.problem.without_simulator), count, seed.number())  # type: ignore[type-var]
+        if points is None:
             return super().design(match, count, seed, workers)
-        points = self.design_function(match, count, seed.number())
         if not isinstance(points, pd.DataFrame) or len(points) > count:
-            raise InputError(f"the design function must return a DataFrame of at most {count:,} inputs")
+            found = f"{len(points):,} rows" if isinstance(points, pd.DataFrame) else f"a {type(points).__name__}"
+            raise InputError(f"the design function must return a DataFrame of at most {count:,} inputs, not {found}")
         if points.empty:
             return match.nroy.sample(0)
-        return read_ensemble(match.problem, points, [])[list(match.problem.inputs)]
+        try:
+            points = read_ensemble(match.problem, points, [])[list(match.problem.inputs)]
+        except InputError as error:
+            raise InputError(f"the design function's table: {error}") from None
+        if match.problem.constraints and not within_problem(match.problem.space, points).all():
+            raise InputError("the design function returned a point that breaks a constraint")
+        return points
+
+    def evidence(self, match: MatchSoFar, runs: pd.DataFrame) -> Evidence:
+        return super().evidence(match, runs) if self.cumulative else AS_THE_PAPER.evidence(match, runs)
 
     def fit(self, wave: int) -> Fit:
-        return self._fit_own if self.fit_function else super().fit(wave)
+        if "emulator" in self._parts:
+            return partial(_fit, self._parts["emulator"], self._parameters_of("emulator"))
+        return FITS[self._kind] if self._kind else super().fit(wave)
 
-    def _fit_own(self, request: FitRequest) -> Emulator:
-        assert self.fit_function
-        assert request.table is not None
-        runs = request.table.iloc[request.rows].reset_index(drop=True)
-        model = self.fit_function(dict(request.space.inputs), runs, request.output, request.seed.number())
-        return UsersEmulator(model, request.space, request.output)
+    def region(self, waves: Sequence[Judgement]) -> list[Cut]:
+        return super().region(waves) if self._region == "newest" else AS_THE_PAPER.region(waves)
 
     def judge(self, target: Target, emulator: Emulator, before: Emulator | None) -> Judge:
-        return super().judge(target, emulator, None if self.fit_function else before)
+        return super().judge(target, emulator, None if self.fits_from_table else before)
 
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
-        if self.fit_function is None:
+        if "emulator" not in self._parts:
             super().check_limits(match, sizes)
 
-    def design_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
-        return (self.name,)
-
     def fit_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
-        return (self.name,)
+        return self.kind(wave), self._train_on, self._region, settings.degree, settings.lengths
+
+
+def _checked(role: str, code: Any) -> Shipped:
+    if isinstance(code, Shipped):
+        return code
+    if not (callable(code) or (role == "emulator" and is_regressor(code))):
+        others = f", a regressor, or one of {', '.join(FITS)}" * (role == "emulator")
+        raise InputError(f"a strategy's {role} must be a function{others}, not {code!r}")
+    return LiveFunction(code)
+
+
+def _name_of(code: Shipped) -> str:
+    return getattr(loaded := code.load(), "__name__", type(loaded).__name__)
+
+
+def _fit(code: Shipped, parameters: Mapping[str, Any], request: FitRequest) -> Emulator:
+    return fit_own(code.load(), parameters, request)
 
 
 def without_its_code(name: str) -> Strategy:
@@ -85,6 +171,9 @@ def without_its_code(name: str) -> Strategy:
     def absent(*arguments: Any) -> Any:
         raise InputError(f"this needs the code of the strategy {name!r}; give it to hm.HistoryMatch with folder=")
 
-    strategy = Strategy(emulator=absent if "(emulator " in name else None, design=absent if "design " in name else None)
-    vars(strategy)["name"] = name
+    words = name.removeprefix(f"{OWN} (").removesuffix(")").replace("train on", "train_on").split(", ")
+    parts: dict[str, Any] = dict(word.split(" ", 1) for word in words if word)
+    parts |= {role: absent for role in ("emulator", "design") if role in parts}
+    strategy = Strategy(**({"emulator": parts.pop("kind")} if "kind" in parts else {}) | parts)
+    strategy.name = name
     return strategy

@@ -125,6 +125,26 @@ class BaseStrategy(ABC):
     fits_from_table = False
     """Whether its fits need `FitRequest.table`, which is costly to send to a worker."""
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BaseStrategy) and (self.name, self.digests()) == (other.name, other.digests())
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def digests(self) -> dict[str, str]:
+        """Return a digest of each part that is a user's own code, under `emulator` or `design`."""
+        return {}
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "BaseStrategy":
+        """Return the strategy with other values for some of its parts' own parameters, as a sweep asks."""
+        if parameters:
+            raise InputError(f"the strategy {self.name} has no parameter {min(parameters)!r}")
+        return self
+
+    def ready_to_send(self) -> "BaseStrategy":
+        """Return the strategy in a form that serves on a node which cannot see the user's files."""
+        return self
+
     @abstractmethod
     def kind(self, wave: int) -> str:
         """Name the kind of emulator that is fitted at a wave."""

@@ -24,8 +24,8 @@ from hmstudy.store.parquet import row_groups
 from hmstudy.store.problems import describe
 from hmstudy.store.record import Record
 from hmstudy.store.steps import name_of
+from hmstudy.study.definition import Study
 from hmstudy.study.events import Progress
-from hmstudy.study.file import Study
 from hmstudy.workers import IN_PROCESS, Workers
 
 BLOCK = 20_000

@@ -1,11 +1,15 @@
 """What every table of a study file shares: forgiving spelling, and one plain message for a mistake."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from hmstudy.errors import InputError
 
 Item = TypeVar("Item")
 
@@ -24,11 +28,18 @@ def _lower(value: object) -> object:
 
 
 def _path(value: object) -> object:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     return value.translate(WINDOWS_PATH).strip() if isinstance(value, str) else value
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+def _listed(value: Any) -> object:
+    return (
+        list(value)
+        if isinstance(value, list | tuple | range)
+        else value.tolist()
+        if getattr(value, "ndim", 0)
+        else [value]
+    )
 
 
 Number = Annotated[float, BeforeValidator(_not_a_boolean)]
@@ -59,13 +70,22 @@ class Keys(BaseModel):
             return table
         respelled = {}
         for typed, value in table.items():
-            key = re.sub(r"[\s-]+", "_", typed.strip().lower())
+            key = re.sub(r"[\s-]+", "_", str(typed).strip().lower())
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", typed, cls.model_fields))
             if key in respelled:
                 raise ValueError(f"{key} is given twice; keep one")
             respelled[key] = value
         return respelled
+
+
+@contextmanager
+def naming(key: str) -> Iterator[None]:
+    """Put a key in front of the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error.__cause__
 
 
 def first_mistake(error: ValidationError) -> str:

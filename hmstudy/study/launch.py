@@ -20,11 +20,11 @@ from hmstudy.store.record import Record
 from hmstudy.store.replacement import current, replace_by, replacements
 from hmstudy.store.tables import Tables
 from hmstudy.store.writer import Writer, locked, merged_plan, writing
-from hmstudy.strategies.names import stored_settings
 from hmstudy.study.backlog import Backlog
 from hmstudy.study.database import DatabaseFile, UniformRuns
+from hmstudy.study.definition import Study
 from hmstudy.study.events import Progress
-from hmstudy.study.file import Study, load_study
+from hmstudy.study.file import load_study
 from hmstudy.study.plan import manifest_of
 from hmstudy.study.schedule import Schedule
 from hmstudy.workers import Workers
@@ -34,7 +34,7 @@ MAX_MATCHES = 10_000_000
 
 @dataclass(frozen=True)
 class Launch:
-    """A study file with the options of one call of `hmstudy run`."""
+    """A study with the options of one call of `hmstudy run`."""
 
     study: Study
     folder: Folder
@@ -45,12 +45,12 @@ class Launch:
 
     @classmethod
     def of(
-        cls, path: Location, out: Location | None, replicates: int | None, only: Collection[int], **flags: bool
+        cls, given: Study | Location, out: Location | None, replicates: int | None, only: Collection[int], **flags: bool
     ) -> "Launch":
-        study = load_study(path)
+        study, where = (given, "") if isinstance(given, Study) else (load_study(given), f"{given}: ")
         if not study.database and any(problem.simulator is None for problem in study.problems.values()):
             raise InputError(
-                f"{path}: there is no [simulator] to run. Add one, or use `hmstudy propose` and `hmstudy add`"
+                f"{where}there is no [simulator] to run. Add one, or use `hmstudy propose` and `hmstudy add`"
             )
         require_count("replicates", replicates := study.replicates if replicates is None else replicates)
         if beyond := [replicate for replicate in only if replicate not in range(1, replicates + 1)]:
@@ -71,7 +71,7 @@ class Launch:
     def _check_limits(self, plan: Manifest) -> None:
         most = self.study.database.runs if self.study.database and not self.study.database.path else None
         for arm in (arm for arm in plan.arms if arm.waves):
-            start = History.start(self.study.problems[arm.problem], stored_settings(arm.settings), plan.seed)
+            start = History.start(self.study.problems[arm.problem], self.study.settings_for(arm), plan.seed)
             sizes = [min(arm.size(wave), most or arm.size(wave)) for wave in range(1, arm.waves + 1)]
             check_sizes(start, self.study.budget.sure_sizes(sizes))
 
@@ -109,7 +109,12 @@ class Launch:
                 self._take_over(writer)
                 with self._noting_writes(writer) as note_writes:
                     schedule = Schedule(
-                        writer, self._problems(writer, workers, progress), self._chosen, progress, note_writes
+                        writer,
+                        self._problems(writer, workers, progress),
+                        self._chosen,
+                        progress,
+                        note_writes,
+                        self.study,
                     )
                     if schedule.waves_left:
                         work_through(schedule)

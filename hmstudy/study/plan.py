@@ -5,10 +5,11 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from hmstudy.simulators.code_digests import code_digest
 from hmstudy.store.manifest import Arm, Manifest
 from hmstudy.store.problems import describe
 from hmstudy.store.steps import as_text
-from hmstudy.study.file import Study
+from hmstudy.study.definition import Study
 
 
 def manifest_of(study: Study, replicates: int) -> Manifest:
@@ -25,8 +26,14 @@ def manifest_of(study: Study, replicates: int) -> Manifest:
         study_text=study.text,
         problems=problems,
         builtins=dict(study.builtins),
+        scores=_digests_of_scores(study),
         arms=tuple(arm for name in study.problems for swept in _conditions(study) for arm in _arms(study, name, swept)),
     )
+
+
+def _digests_of_scores(study: Study) -> dict[str, str]:
+    truths = {f"truth of {name}": each.truth.shipped for name, each in study.problems.items() if each.truth is not None}
+    return {name: code_digest(code.as_given()) for name, code in {**study.scores, **truths}.items()}
 
 
 def _conditions(study: Study) -> Iterator[dict[str, Any]]:
@@ -35,25 +42,26 @@ def _conditions(study: Study) -> Iterator[dict[str, Any]]:
 
 
 def _arms(study: Study, problem: str, swept: dict[str, Any]) -> Iterator[Arm]:
-    options = {key: value for key, value in swept.items() if key not in ("waves", "runs_per_wave", "noise")}
-    sizes = [swept["runs_per_wave"]] if "runs_per_wave" in swept else study.sizes_for(problem)
-    arms = {
-        branch: Arm(
+    size = swept.get("runs_per_wave")
+    sizes = [int(each) for each in str(size).split("/")] if size else study.sizes_for(problem)
+    arms = {}
+    for branch in study.branches:
+        settings = study.settings(branch, swept)
+        arms[branch] = Arm(
             problem=problem,
             condition=", ".join(f"{key}={as_text(value)}" for key, value in swept.items()),
             branch=branch,
-            waves=swept.get("waves", study.waves),
+            waves=study.budget.waves_to_spend(sizes, settings.repeats, swept.get("waves", study.waves)),
             runs_per_wave=sizes[-1],
             earlier_sizes=sizes[:-1],
+            settings=settings.plain(),
             budget=study.budget.plain(),
-            approximated=bool(study.problems[problem].approximations)
-            and study.settings(branch).strategy.uses_approximations,
-            settings=study.settings(branch, **options).plain(),
+            approximated=bool(study.problems[problem].approximations) and settings.strategy.uses_approximations,
+            plugins=settings.strategy.digests(),
+            perfect_model=study.perfect_model,
             noise=swept.get("noise", 1.0),
             swept=swept,
         )
-        for branch in study.branches
-    }
     yield from arms.values()
     if redraw := study.redraw:
         for branch in redraw.branches or study.branches:

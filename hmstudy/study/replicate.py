@@ -56,12 +56,13 @@ class Replicate:
     def ready(self) -> Match | None:
         """Return a match whose next wave nobody is working towards. One that shares it waits, and is given a copy."""
         under_way = [step for match in self.matches if match.running for step in match.todo]
-        claimed = {step.wave for step in under_way}
-        claimed |= {step.design for step in under_way if step.ensemble(self.number) not in self._writer.record.complete}
+        claimed, complete = {step.wave for step in under_way}, self._writer.record.complete
+        claimed |= {step.design for step in under_way if step.ensemble(self.number) not in complete}
+        claimed |= {step.truth for step in under_way if step.truth and step.true_ensemble(self.number) not in complete}
         for match in self.matches:
             if match.todo and not match.running:
                 step = match.todo[0]
-                if claimed.isdisjoint((step.design, step.wave)) and step.redraws in (None, *self.waves):
+                if claimed.isdisjoint((step.design, step.wave, step.truth)) and step.redraws in (None, *self.waves):
                     return match
         return None
 
@@ -69,6 +70,8 @@ class Replicate:
         step = match.todo[0]
         if (ensemble := step.ensemble(self.number)) not in self._writer.record.complete:
             self._writer.record.note("complete", ensemble=ensemble, notes=made.notes, seconds=made.seconds)
+        if (truth := step.true_ensemble(self.number)) and truth not in self._writer.record.complete:
+            self._writer.record.note("complete", ensemble=truth, notes=[], seconds={})
         self.waves[step.wave] = made.packed
         self._share()
 

@@ -7,6 +7,7 @@ from typing import Any
 from hmstudy.errors import InputError
 from hmstudy.matching.revising import changes_between, revised, today
 from hmstudy.problem import Problem
+from hmstudy.simulators.earlier_runs import require_same_earlier
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.store.databases import stored_problems
 from hmstudy.store.folder import Folder
@@ -15,8 +16,8 @@ from hmstudy.store.manifest import Manifest
 from hmstudy.store.problems import restore
 from hmstudy.store.results import Results
 from hmstudy.store.writer import Writer, writing
+from hmstudy.study.definition import Study
 from hmstudy.study.events import Progress
-from hmstudy.study.file import Study
 from hmstudy.study.plan import manifest_of
 from hmstudy.study.schedule import Schedule
 
@@ -30,7 +31,10 @@ def revise_folder(
     with writing(folder) as writer:
 
         def catch_up() -> None:
-            schedule = Schedule(writer, stored_problems(folder, writer.manifest, in_use=False), (), progress)
+            problems = stored_problems(folder, writer.manifest, in_use=False)
+            for name in problems.keys() & study.problems.keys():
+                problems[name] = replace(problems[name], truth=study.problems[name].truth)
+            schedule = Schedule(writer, problems, (), progress, study=study)
             if schedule.waves_left:
                 work_through(schedule)
             writer.tables.compact()
@@ -53,11 +57,16 @@ def _plan_revisions(study: Study, writer: Writer, plan: Manifest) -> list[str]:
     ).require_no_conflict(plan, writer.folder)
     for name in (name for name in wanted if name in stored.problems):
         before, old = stored.problems[name], results.problems[name]
+        given = {key: value for each in stored.revisions.get(name, ()) for key, value in each["earlier"].items()}
+        require_same_earlier(study.earlier, old, given)
         if not stored.conflicts(replace(stored, problems={name: wanted[name]})):
             continue
-        if before["database"] != wanted[name]["database"] or any(arm.repairs for arm in stored.arms):
+        if before["database"] != wanted[name]["database"] or any(
+            arm.repairs or arm.has_own_problem for arm in stored.arms
+        ):
             raise InputError(
-                "a revision cannot change a study's database, and a study that has [redraw] cannot be revised"
+                "a revision cannot change a study's database, and a study cannot be revised if it has [redraw], "
+                "perfect_model or a sweep of targets"
             )
         new = restore(wanted[name], old.simulator)
         earlier = {key: value for key, value in study.earlier.items() if key not in old.inputs}

@@ -10,16 +10,19 @@ from hmstudy.store.course import Course
 from hmstudy.store.manifest import Arm
 from hmstudy.store.writer import Writer
 from hmstudy.study.backlog import Backlog
+from hmstudy.study.definition import Study
 from hmstudy.study.events import Event, Made, Progress, Ran, Stopped
 from hmstudy.study.job import Job
 from hmstudy.study.replicate import Match, Replicate
+from hmstudy.study.sweeps import varied
 from hmstudy.workers import IN_PROCESS, MOST_TRIES
 
 
 class Schedule:
     """Makes the waves that the `chosen` replicates are planned to have, and any that the tables have lost.
 
-    `after_first_runs` is called with a problem's name once its simulator has made some.
+    `after_first_runs` is called with a problem's name once its simulator has made some. Only the `study` has a
+    user's own strategies and scores.
     """
 
     def __init__(
@@ -29,7 +32,9 @@ class Schedule:
         chosen: Collection[int],
         progress: Progress = lambda what, done, total: None,
         after_first_runs: Callable[[str], None] = lambda problem: None,
+        study: Study | None = None,
     ) -> None:
+        self._study = study
         self._writer, self._problems, self._progress = writer, problems, progress
         self._after_first_runs, self._have_run, self._runs = after_first_runs, set[str](), 0
         self._backlog = backlog = Backlog(writer.manifest, writer.tables.reached(), writer.record.waves, chosen)
@@ -95,12 +100,15 @@ class Schedule:
             manifest.arms[match.arm],
             [name for each in match.todo for name in each.ensembles(replicate.number)],
         )
-        course = Course.of(manifest, replicate.number, match.arm, self._problem_of(arm))
+        names += filter(None, [step.true_ensemble(replicate.number)])
+        settings = self._study.settings_for(arm) if self._study and self._study.has_code_for(arm) else None
+        course = Course.of(manifest, replicate.number, match.arm, self._problem_of(arm), settings)
         job = Job(
             arm=arm,
             replicate=replicate.number,
             course=course.made_by(record.fingerprints[arm.problem]),
             builtin=manifest.builtins.get(arm.problem),
+            scores=self._study.scores if self._study else {},
             steps=match.steps,
             done=[replicate.waves[done.wave] for done in match.steps[: match.stored]],
             original=replicate.waves[step.redraws] if step.redraws else None,
@@ -113,11 +121,10 @@ class Schedule:
 
     def _problem_of(self, arm: Arm) -> Problem:
         problem = self._problems[arm.problem]
-        if arm.noise == 1:
-            return problem
-        return replace(
-            problem, simulator=builtin(self._writer.manifest.builtins[arm.problem], arm.noise).problem.simulator
-        )
+        if arm.noise != 1:
+            noisy = builtin(self._writer.manifest.builtins[arm.problem], arm.noise).problem
+            problem = replace(problem, simulator=noisy.simulator)
+        return varied(problem, arm.swept)
 
     def _count(self, waves: int) -> None:
         self.waves_left -= waves

@@ -5,21 +5,23 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PlainValidator, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, field_validator, model_validator
 from pydantic import Field as Key
 
 from hmstudy.errors import InputError
 from hmstudy.files.numbers import NUMBER
 from hmstudy.files.observations import read_field, with_files_read
 from hmstudy.matching.budget import MAX_WAVES
-from hmstudy.problem import MAX_RUNS, Field, Input, Output, Target
+from hmstudy.problem import MAX_RUNS, Field, Input, Output, Problem, Target
 from hmstudy.problem.outputs import Family, ScaleName
 from hmstudy.problem.priors import InputPrior
 from hmstudy.strategies import roles
-from hmstudy.strategies.protocol import Design, Lengths
+from hmstudy.strategies.own import Region, Training
+from hmstudy.strategies.protocol import BaseStrategy, Design, Lengths
 from hmstudy.study.keys import WINDOWS_PATH, Caseless, Count, Keys, Number, PathText, Several, Whole
 
 MAX_REPLICATES = 100_000
+SWEPT_PARTS = ("targets", "simulator", "branches")
 
 Runs = Annotated[Count, Key(le=MAX_RUNS)]
 Waves = Annotated[Count, Key(le=MAX_WAVES)]
@@ -155,8 +157,9 @@ class OutputKeys(Keys):
 
 
 KEYS_OF_KIND = {
-    "function": {"batch", "batch_size", "cpus", "files"},
-    "command": {"input_file", "template", "output_file", "files", "timeout", "retries", "cpus", "folder", "columns"},
+    "function": {"batch", "batch_size", "cpus", "files", "parameters"},
+    "command": {"input_file", "template", "output_file", "files", "timeout", "retries", "cpus", "folder", "columns"}
+    | {"parameters"},
     "database": {"columns"},
 }
 
@@ -175,6 +178,7 @@ class SimulatorKeys(Keys):
     timeout: Positive | None = None
     retries: Whole = 0
     folder: PathText | None = None
+    parameters: dict[str, Any] = Key(default_factory=dict)
     columns: dict[str, str] = Key(default_factory=dict)
 
     @field_validator("command", mode="before")
@@ -215,8 +219,21 @@ class DatabaseKeys(Keys):
     columns: dict[str, str] = Key(default_factory=dict)
 
 
+def _schedule(sizes: tuple[int, ...]) -> int | str:
+    return sizes[0] if len(sizes) == 1 else "/".join(map(str, sizes))
+
+
+def _flattened(table: dict[str, Any], start: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _flattened(value, f"{start}{key}.") if isinstance(value, dict) else {start + key: value}
+    return flat
+
+
 class SweepKeys(Keys):
-    runs_per_wave: Several[Runs] = ()
+    """Keys that have dots in them, or are tables, are gathered in `parts`."""
+
+    runs_per_wave: Several[Annotated[Several[Runs], Key(min_length=1), AfterValidator(_schedule)]] = ()
     waves: Several[Waves] = ()
     design: Several[Caseless[Design]] = ()
     degree: Several[Count] = ()
@@ -227,7 +244,24 @@ class SweepKeys(Keys):
     repeats: Several[Count] = ()
     noise: Several[Annotated[Number, Key(ge=0, allow_inf_nan=False)]] = ()
 
-    _distinct = field_validator("*")(_each_once)
+    parts: dict[str, Annotated[Several[bool | int | float | str], AfterValidator(_each_once)]] = Key(
+        default_factory=dict
+    )
+
+    _distinct = field_validator("*")(lambda values: values if isinstance(values, dict) else _each_once(values))
+
+    @classmethod
+    def gathered(cls, typed: Any) -> Any:
+        if not isinstance(typed, dict):
+            return typed
+        parts = {key: values for key, values in _flattened(typed).items() if "." in key}
+        for key in (key for key in parts if key.partition(".")[0] not in SWEPT_PARTS):
+            raise ValueError(f"{key} must begin with one of {', '.join(SWEPT_PARTS)}")
+        plain = {key: values for key, values in _flattened(typed).items() if key not in parts}
+        return plain | ({"parts": parts} if parts else {})
+
+    def grid(self) -> dict[str, tuple[Any, ...]]:
+        return {key: getattr(self, key) for key in self.model_fields_set - {"parts"}} | self.parts
 
 
 class Redraw(Keys):
@@ -239,7 +273,68 @@ class Redraw(Keys):
     what: Annotated[Several[Caseless[Literal["design", "fit"]]], Key(min_length=1)] = ("design", "fit")
 
 
-class StudyKeys(Keys):
+class ProblemKeys(Keys):
+    """The keys that state one problem: at the top of a study file, or in a table under `[problems]`."""
+
+    forecasts: Several[str] = ()
+    missing: Several[Number] = ()
+    deterministic: bool = False
+    constraints: Several[str] = ()
+    crashes_rule_out: bool = False
+    truth: PathText | None = None
+    inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Key(default_factory=dict)
+    targets: dict[str, Annotated[Any, PlainValidator(_target_keys)]] = Key(default_factory=dict)
+    declared: dict[str, OutputKeys] = Key(default_factory=dict)
+    priors: dict[str, dict[str, Any]] = Key(default_factory=dict)
+    candidates: dict[str, Positive] = Key(default_factory=dict)
+    simulator: SimulatorKeys | None = None
+    approximations: dict[str, ApproximationKeys] = Key(default_factory=dict)
+
+
+class BranchKeys(Keys):
+    """The arguments of `hm.Strategy`, with each piece of code named as a simulator's function is."""
+
+    emulator: PathText | None = None
+    design: PathText | None = None
+    train_on: Caseless[Training] = "all runs"
+    region: Caseless[Region] | None = None
+    parameters: dict[str, Any] = Key(default_factory=dict)
+
+
+def _by_name(typed: Any) -> Any:
+    """Spell a list of built-in names out as a table from each to itself."""
+    if isinstance(typed, dict):
+        return typed
+    names = list(typed) if isinstance(typed, list | tuple) else [typed]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"must be a list of built-in names, or a table that gives each a name, not {typed!r}")
+    return {name: name for name in _each_once(tuple(name.strip().lower() for name in names))}
+
+
+def _one_of(live: type, called: str, keys: type[Keys]) -> PlainValidator:
+    """Return the check of an entry that is a built-in name, a table of keys or, from Python, the thing itself."""
+
+    def checked(typed: Any) -> Any:
+        if not isinstance(typed, live | str | dict):
+            raise ValueError(f"must be a built-in name, a table of keys or an {called}, not {typed!r}")
+        return (
+            keys.model_validate(typed)
+            if isinstance(typed, dict)
+            else typed.strip().lower()
+            if isinstance(typed, str)
+            else typed
+        )
+
+    return PlainValidator(checked)
+
+
+def _code(typed: Any) -> Any:
+    if not (callable(typed) or isinstance(typed, str)):
+        raise ValueError(f'must be a function, or its name as in "scores.py:width", not {typed!r}')
+    return typed
+
+
+class StudyKeys(ProblemKeys):
     name: Argument | None = None
     seed: Whole = 1
     waves: Waves | None = None
@@ -249,13 +344,16 @@ class StudyKeys(Keys):
     until_converged: bool = False
     until_size: Positive | None = None
     replicates: Annotated[Count, Key(le=MAX_REPLICATES)] = 1
-    branches: Several[Caseless[str]] = (roles.DEFAULT,)
-    problems: Several[Caseless[str]] = ()
-    forecasts: Several[str] = ()
-    missing: Several[Number] = ()
-    deterministic: bool = False
-    constraints: Several[str] = ()
-    crashes_rule_out: bool = False
+    branches: Annotated[
+        dict[str, Annotated[Any, _one_of(BaseStrategy, "hm.Strategy", BranchKeys)]],
+        BeforeValidator(_by_name),
+        Key(min_length=1),
+    ] = Key(default_factory=lambda: {roles.DEFAULT: roles.DEFAULT})
+    problems: Annotated[
+        dict[str, Annotated[Any, _one_of(Problem, "hm.Problem", ProblemKeys)]], BeforeValidator(_by_name)
+    ] = Key(default_factory=dict)
+    perfect_model: bool = False
+    scores: dict[str, Annotated[Any, PlainValidator(_code)]] = Key(default_factory=dict)
     cutoff: Positive | None = None
     nth: Count | None = None
     design: Caseless[Design] | None = None
@@ -263,16 +361,9 @@ class StudyKeys(Keys):
     lengths: Caseless[Lengths] | None = None
     survivors: Count | None = None
     repeats: Count | None = None
-    inputs: dict[str, Annotated[InputKeys, BeforeValidator(InputKeys.from_shorthand)]] = Key(default_factory=dict)
-    targets: dict[str, Annotated[Any, PlainValidator(_target_keys)]] = Key(default_factory=dict)
-    declared: dict[str, OutputKeys] = Key(default_factory=dict)
-    priors: dict[str, dict[str, Any]] = Key(default_factory=dict)
-    candidates: dict[str, Positive] = Key(default_factory=dict)
     earlier: dict[str, Any] = Key(default_factory=dict)
-    simulator: SimulatorKeys | None = None
-    approximations: dict[str, ApproximationKeys] = Key(default_factory=dict)
     database: DatabaseKeys | None = None
-    sweep: SweepKeys = Key(default_factory=SweepKeys)
+    sweep: Annotated[SweepKeys, BeforeValidator(SweepKeys.gathered)] = Key(default_factory=SweepKeys)
     redraw: Redraw | None = None
 
     @field_validator("name")
@@ -281,5 +372,3 @@ class StudyKeys(Keys):
         if not name.strip(". ") or set(name) & set("/\\") or not name.replace("\u200d", "").isprintable():
             raise ValueError(f"must be fit to name a folder, with no slash, not {name!r}")
         return name.strip()
-
-    _distinct = field_validator("branches", "problems")(_each_once)

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import hmstudy as hm
-from hmstudy.analysis.truth import score
+from hmstudy.analysis.truth import Truth, score
 from hmstudy.cli import app
 from hmstudy.examples.builtin import builtin
 from hmstudy.study.file import load_study
@@ -43,7 +43,10 @@ def test_the_tutorials_main_effects_after_its_waves(tmp_path, monkeypatch):
 def test_the_estimate_of_truth_kept_is_near_the_scored_figure(name, strategy, runs):
     match = hm.history_match(builtin(name).problem, 4, runs, 3, strategy, survivors=200)
     for wave in (1, 4):
-        estimate, scored = hm.truth_kept(match, wave=wave), score(match.history.until(wave), builtin(name)).truth_kept
+        estimate, scored = (
+            hm.truth_kept(match, wave=wave),
+            score(match.history.until(wave), Truth.built_in(builtin(name))).truth_kept,
+        )
         assert estimate.low <= scored <= estimate.high + 0.002
         assert estimate.value == pytest.approx(scored, abs=0.05)
 

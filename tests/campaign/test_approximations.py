@@ -141,3 +141,16 @@ def test_the_power_spectrum_from_three_dear_runs():
     error, covered = power_spectrum(folder)
     assert error <= 0.012
     assert covered >= 0.9
+
+
+def test_cheap_runs_are_never_taken_for_the_simulators():
+    match = hm.HistoryMatch(replace(problem_with(coarse=None), simulator=None), 1)
+    runs = (design := match.propose(12)).assign(y=design["a"])
+    with pytest.raises(hm.InputError, match="was proposed for an approximation"):
+        match.add(runs.drop(columns="approximation"))
+    with pytest.raises(hm.InputError, match="column approximation differs"):
+        match.add(runs, approximation="coarse")
+    with pytest.raises(hm.InputError, match="not the simulator's"):
+        hm.HistoryMatch(problem_with()).add(runs)
+    with pytest.raises(hm.InputError, match="not the simulator's"):
+        hm.fit_emulator(match.problem.inputs, runs, "y")

@@ -232,3 +232,22 @@ def test_a_database_is_narrowed_and_widened_again(tmp_path):
     assert match.nroy.volume().points == pytest.approx(rows["b"].between(0.4, 0.5).sum(), abs=3)
     assert match.runs["b"][30:].between(0.4, 0.5).all()
     assert match.revise(problem).nroy.volume().points == hm.HistoryMatch.load(tmp_path).nroy.volume().points == 3000
+
+
+@pytest.mark.parametrize("strategy", ["regression", "gp1"])
+def test_no_strategy_rules_out_what_a_revision_has_just_opened(strategy):
+    match = hm.history_match(FIRST, 2, 30, 1, strategy)
+    for change in ({"d": UNIT}, {"b": hm.Input(0, 2)}):
+        problem = replace(FIRST, inputs=INPUTS | change)
+        assert scored(copy_of(match).revise(problem), problem)[1] > 0.98
+
+
+def test_an_earlier_value_is_never_overruled(first):
+    with pytest.raises(hm.InputError, match="other values under that name"):
+        copy_of(first).revise(replace(FIRST, inputs=INPUTS | box("z")), earlier={"z": 0})
+    match = copy_of(first).revise(problem := replace(FIRST, inputs=INPUTS | box("Z")), earlier={"Z": 0.5})
+    assert (match.runs["Z"] == 0.5).all()
+    with pytest.raises(hm.InputError, match="undo that revision"):
+        match.revise(problem, earlier={"Z": 0})
+    with pytest.raises(hm.InputError, match="renamed"):
+        copy_of(first).revise(replace(FIRST, inputs=box("aBcd")))

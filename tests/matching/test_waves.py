@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import hmstudy as hm
-from hmstudy.analysis.truth import score
+from hmstudy.analysis.truth import Truth, score
 from hmstudy.designs.space_filling import latin_hypercube, maximin_hypercube
 from hmstudy.examples.builtin import builtin
 
@@ -24,7 +24,7 @@ def test_the_maximin_design_is_latin_and_further_apart_than_chance_gives():
 
 @pytest.mark.parametrize(("name", "table_1"), [("f1", 0.17), ("f2", 0.24), ("f3", 0.28), ("borehole", 0.11)])
 def test_perfect_sizes_agree_with_table_1(name, table_1):
-    nothing_ruled_out = score(hm.HistoryMatch(hm.builtin_problem(name)).history, builtin(name))
+    nothing_ruled_out = score(hm.HistoryMatch(hm.builtin_problem(name)).history, Truth.built_in(builtin(name)))
     assert 100 * nothing_ruled_out.perfect == pytest.approx(table_1, rel=0.1)
     assert nothing_ruled_out.truth_kept == 1
 
@@ -34,7 +34,7 @@ def test_truth_kept_agrees_with_brute_force():
     points = known.problem.space.from_cube(known.problem.space.uniform(400_000, np.random.default_rng(5)))
     weights = np.exp(-((known.truth(points)["y"] - 24) ** 2) / (2 * 1.01))
     expected = np.average(history.nroy.contains(points), weights=weights)
-    assert score(history, known).truth_kept == pytest.approx(expected, abs=0.01)
+    assert score(history, Truth.built_in(known)).truth_kept == pytest.approx(expected, abs=0.01)
 
 
 def test_a_gp_branch_shares_the_regressions_runs_until_its_first_gp():
@@ -56,7 +56,7 @@ def test_the_papers_waves_are_nested_and_checked_on_runs_they_never_saw():
 @pytest.mark.parametrize("name", ["f1", "regime", "magnitudes", "many_targets"])
 def test_adaptive_nears_the_perfect_space_and_keeps_the_truth(name):
     history = match(name, 4)
-    result = score(history, builtin(name))
+    result = score(history, Truth.built_in(builtin(name)))
     assert history.waves[-1].volume.value < 1.5 * result.perfect
     assert result.truth_kept > 0.98
     assert history.waves[-1].status == "converged"
@@ -98,4 +98,4 @@ def test_two_known_parts_are_both_found_and_kept():
     history = match("two_parts", 4)
     assert history.waves[-1].parts == 2
     assert history.nroy.contains(pd.DataFrame({"x1": [-0.5, 0.5], "x2": [0.3, -0.5], "x3": [0, 0.2]})).all()
-    assert score(history, builtin("two_parts")).truth_kept > 0.98
+    assert score(history, Truth.built_in(builtin("two_parts"))).truth_kept > 0.98

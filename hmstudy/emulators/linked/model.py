@@ -109,6 +109,9 @@ class Linked(Emulator):
     def latent(self, cube: Array) -> Array:
         latent, brought = self._parts(cube)
         latent[1] += np.sum(brought**2, axis=0)
+        if (first := next(iter(self.approximations.values()))).blind_spots:  # The link must not damp that doubt.
+            way = latent[0] - np.clip(latent[0], *self.scale.forward(np.array(first.possible)))
+            latent[1] += (way / 2) ** 2 * first.blind_spots.excess(cube)
         return latent
 
     def owed_to_approximations(self, cube: Array) -> dict[str, float]:

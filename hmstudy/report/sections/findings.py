@@ -8,6 +8,7 @@ import pandas as pd
 from hmstudy.analysis.comparison import MATCH, last_wave
 from hmstudy.analysis.pseudo_truths import needs_fitting, truth_kept
 from hmstudy.analysis.ranges import nroy_ranges
+from hmstudy.errors import InputError
 from hmstudy.matching.history import History, Wave
 from hmstudy.report.blocks import Block, Text, Tiles
 from hmstudy.report.sections import campaign
@@ -71,7 +72,10 @@ def _estimated_truth(history: History) -> tuple[str, str]:
         return "none", "nothing is left"
     if needs_fitting(history) and len(history.runs) * len(history.nroy.targets) > MOST_VALUES_TO_FIT:
         return "not estimated", "hm.truth_kept gives it"
-    kept = truth_kept(history)
+    try:
+        kept = truth_kept(history)
+    except InputError:  # A user's own emulator is not stored.
+        return "not estimated", "that needs the emulator's code"
     return (
         f"about {share(kept.value)}",
         f"estimated from pseudo-truths: {share(kept.low)} to {share(kept.high)}, unless the runs missed a region",
@@ -207,14 +211,17 @@ def _outcome(row: Any, whole: str = "") -> str:
     size += when(
         row.replicates == 1 and row.nroy_low < row.nroy_high, f" ({percent(row.nroy_low)} to {percent(row.nroy_high)})"
     )
-    return f"{size}{whole}{when(pd.notna(row.truth_kept), truth)}"
+    survival = f" (the true input survives in {share(row.survived)} of replicates)" if "survived" in row._fields else ""
+    return f"{size}{whole}{when(pd.notna(row.truth_kept), truth)}{survival}"
 
 
 def _problem_finding(problem: str, arms: pd.DataFrame) -> Text:
     left = list(arms[arms["nroy"] > 0].sort_values("nroy").itertuples())
     if not left:
         return Text("NROY space is empty in every match.", "warning", f"{problem}.")
-    safe = [arm for arm in left if not arm.truth_kept < ENOUGH_TRUTH]
+    safe = [
+        arm for arm in left if not (arm.truth_kept < ENOUGH_TRUTH or getattr(arm, "survived_high", 1) < ENOUGH_TRUTH)
+    ]
     best, widest = (safe or left)[0], left[-1]
     among = when(best is not left[0], f" of those that keep {ENOUGH_TRUTH:.0%} of the truth")
     text = f"After {counted(best.wave, 'wave')}, {_arm(best)} leaves {when(len(left) > 1, f'least{among}: ')}"

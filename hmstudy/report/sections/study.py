@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import pandas as pd
 
-from hmstudy.analysis.comparison import ARM, compare, last_wave, progress, summarise
+from hmstudy.analysis.comparison import ARM, compare, last_wave, progress, scores_of, summarise
 from hmstudy.matching.history import History
 from hmstudy.report.blocks import Block, Plot, Section, Table
 from hmstudy.report.charts import progress as charts
@@ -90,6 +91,7 @@ class StudySections:
             {
                 "NROY size": lambda row: with_error(row.nroy, row.nroy_se),
                 "Truth kept": lambda row: with_error(row.truth_kept, row.truth_kept_se),
+                **{heading(name): partial(_score, name) for name in scores_of(self.waves)},
                 "Size over perfect": lambda row: number(row.nroy / row.perfect if row.perfect else float("nan")),
                 "Replicates": lambda row: f"{row.replicates:,}",
                 "Runs": lambda row: f"{row.runs:,.0f}",
@@ -110,8 +112,8 @@ class StudySections:
             yield Table.of(
                 "The same in figures",
                 "With 95% intervals, or ± Monte Carlo standard errors.",
-                table,
-                self.labels(table) | ({} if by in ARM else {by: by}),
+                table.assign(swept=table[by]),
+                self.labels(table) | ({} if by in ARM else {by: "swept"}),
                 {
                     "Pairs": lambda row: f"{row.replicates:,}",
                     "With an empty space": lambda row: row.empty or "",
@@ -125,6 +127,7 @@ class StudySections:
                         points(row.truth_change)
                         + when(pd.notna(row.truth_change_se), f" ± {100 * row.truth_change_se:.1f}")
                     ),
+                    **{f"{heading(name)}, change": partial(_change, name) for name in scores_of(self.waves)},
                     "Seconds ratio": lambda row: number(row.seconds_ratio, 2),
                     "Runs ratio": lambda row: number(row.runs_ratio, 2),
                 },
@@ -135,6 +138,20 @@ class StudySections:
             caption = "What each wave had cost by its end. A wave that branches share counts in full for each of them."
             specs = {problem: charts.costs(rows) for problem, rows in self._views(self.summary, "problem")}
             yield Plot("Size and truth kept against cost", caption, specs, "Problem")
+
+
+def heading(score: str) -> str:
+    return "True input survives" if score == "survived" else score
+
+
+def _score(name: str, row: Any) -> str:
+    value, se, low, high = (getattr(row, name + part) for part in ("", "_se", "_low", "_high"))
+    return with_interval(value, low, high, share) if name == "survived" else with_error(value, se, "")
+
+
+def _change(name: str, row: Any) -> str:
+    value, low, high = (getattr(row, f"{name}_change{part}") for part in ("", "_low", "_high"))
+    return with_interval(value, low, high, points if name == "survived" else number)
 
 
 def wave_table(waves: pd.DataFrame) -> Table:
