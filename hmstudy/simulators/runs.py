@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hmstudy.errors import InputError
 from hmstudy.files.arrow import stacked
 from hmstudy.files.frames import array_cells, from_frame, to_frame
 from hmstudy.problem import APPROXIMATION, GIVEN, RESERVED_NAMES, Array, Problem

@@ -239,7 +239,8 @@ def test_no_strategy_rules_out_what_a_revision_has_just_opened(strategy):
     match = hm.history_match(FIRST, 2, 30, 1, strategy)
     for change in ({"d": UNIT}, {"b": hm.Input(0, 2)}):
         problem = replace(FIRST, inputs=INPUTS | change)
-        assert scored(copy_of(match).revise(problem), problem)[1] > 0.98
+        assert scored(revised := copy_of(match).revise(problem), problem)[1] > 0.98
+        assert scored(revised.run(1, 40), problem)[1] > 0.9
 
 
 def test_an_earlier_value_is_never_overruled(first):

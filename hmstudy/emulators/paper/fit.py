@@ -36,7 +36,11 @@ def fit_gp(request: FitRequest) -> GaussianProcess:
         starts = (Kernel(np.full(dimension, share * dimension), 0.01) for share in (1, 0.25, 0.1))
         posterior = max((maximise_likelihood(starting_from(start)) for start in starts), key=objective)
     else:
-        start = previous.kernel if previous and previous.kernel.correlated else first_guess(basis, dimension)
+        start = (
+            previous.kernel
+            if previous and previous.kind == "gp" and previous.kernel.correlated
+            else first_guess(basis, dimension)
+        )
         validation = Training.of(*request.validation) if request.validation else None
         posterior = search_kernel(starting_from(start), validation)
     return GaussianProcess.of(posterior, space=request.space, output=request.output, kind="gp")
