@@ -11,10 +11,10 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plugins":
-        return import_module("hmstudy.plugins")
     if name not in _HOMES:
         raise AttributeError(f"module 'hmstudy' has no attribute {name!r}")
+    if _HOMES[name] == __name__:
+        return import_module(f"{__name__}.{name}")
     found = getattr(import_module(_HOMES[name]), name)
     return globals().setdefault(
         name, found if isinstance(found, type) else import_module("hmstudy.arguments").explaining(found)

@@ -1,3 +1,4 @@
+from hmstudy import plugins as plugins
 from hmstudy.analysis.calibration import best_fit as best_fit
 from hmstudy.analysis.calibration import posterior as posterior
 from hmstudy.analysis.candidates import rank_observations as rank_observations

@@ -56,6 +56,29 @@ def test_one_seed_gives_one_match_through_the_library_this_process_and_ray(toy, 
         assert history.waves[-1].sample.equals(library.waves[-1].sample)
 
 
+def test_a_revision_on_ray_gives_the_numbers_of_one_process(toy, twin):
+    revised = []
+    for study, cpus in ((toy, None), (twin, 0)):
+        study.change(branches=["adaptive"], waves=1, replicates=2).run(cpus=cpus)
+        hm.revise_study(study.change(value=0.8, waves=2).path, study.out, cpus=cpus)
+        revised.append(study.run(cpus=cpus))
+    assert_same(*revised)
+    assert revised[0].history().problem.targets["y"].value == 0.8
+    assert toy.calls == twin.calls
+
+
+def test_the_docs_study_of_own_methods_with_no_file_behind_it(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/own-methods.md").read_text(encoding="utf-8")
+    script, names = page.split("```")[1].removeprefix("python\n"), {"__name__": "__main__"}
+    assert len(script.splitlines()) <= 40
+    monkeypatch.chdir(tmp_path)
+    exec(script.replace("replicates=20", "replicates=2"), names)
+    waves = names["results"].waves
+    assert len(waves) == 3 * 3 * 2 * 2
+    assert waves["truth_kept"].mean() > 0.9
+    assert "forest" in (tmp_path / "reports/mine/report.html").read_text()
+
+
 def test_token_authentication_is_on():
     from ray._raylet import AuthenticationMode, get_authentication_mode
 
