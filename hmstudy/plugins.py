@@ -65,6 +65,8 @@ def polynomial_chaos(
     _require_scikit_learn()
     from sklearn.linear_model import lars_path
 
+    if degree < 1:
+        raise hm.InputError(f"the degree of a polynomial chaos must be at least 1, not {degree}")
     dimension, values = _scaled(inputs, runs).shape[1], runs[output].to_numpy(float)
     degree = max(each for each in range(1, degree + 1) if each == 1 or math.comb(dimension + each, each) <= MOST_TERMS)
     choices = combinations_with_replacement(range(dimension + 1), degree)

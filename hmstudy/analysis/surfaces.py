@@ -63,7 +63,8 @@ def number_surfaces(
     emulator = subject.number(output, broad)
     draws = emulator.realisations(REALISATIONS, seed.child("realisations"))
     refits = _refits(emulator) if broad else []
-    weights = seed.child("refits").rng().standard_normal((len(refits), REALISATIONS)) / FOLDS**0.5
+    # These weights give the refits the variance of the grouped jackknife.
+    weights = seed.child("refits").rng().standard_normal((len(refits), REALISATIONS)) * (1 - 1 / FOLDS) ** 0.5
 
     def with_draws(cube: Array) -> Array:
         mean, drawn = emulator.mean(cube), draws(cube)
@@ -96,6 +97,8 @@ def with_limits(scrambles: Array, deviations: Array) -> Array:
     """Return columns of each quantity's value, low and high. The two independent sources of error add in squares."""
     value = scrambles.mean(axis=1)
     integration = stdtrit(SCRAMBLES - 1, 1 - TAIL) * scrambles.std(axis=1, ddof=1) / math.sqrt(SCRAMBLES)
-    below, above = np.quantile(deviations, [TAIL, 1 - TAIL], axis=1)
-    low, high = value - np.hypot(np.minimum(below, 0), integration), value + np.hypot(np.maximum(above, 0), integration)
+    below, middle, above = np.quantile(deviations, [TAIL, 0.5, 1 - TAIL], axis=1)
+    # Draws that lean to one side widen that side, and must not take the other's room away.
+    below, above = below - np.maximum(middle, 0), above - np.minimum(middle, 0)
+    low, high = value - np.hypot(below, integration), value + np.hypot(above, integration)
     return np.column_stack([value, low, high])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri, ndtr, softmax
+from scipy.special import betainc, chdtri, ndtr, softmax
 
 from hmstudy.emulators.field.errors import Errors
 from hmstudy.errors import InputError
@@ -86,9 +86,28 @@ class Truth:
         exact = self.outputs(runs[list(history.problem.inputs)])
         for name in history.problem.numbers:
             errors = (runs[name] - exact[name]).dropna()
+            _require_noise_alone(history, name, runs, errors)
             found = float(f"{np.sqrt(np.mean(errors**2)):.2g}") if len(errors) else 0.0
             sds[name] = found if (declared := history.problem.known_of(name).noise_sd) is None else declared
         return tuple(sds.items())
+
+
+def _require_noise_alone(history: History, name: str, runs: pd.DataFrame, errors: pd.Series) -> None:
+    """Refuse a truth whose gaps from the runs matter and follow a plane, as noise does not."""
+    problem, squares = history.problem, np.sum(errors**2)
+    if runs[name].notna().any() and errors.empty:
+        raise InputError(f"the problem's truth gives no value of {name!r} at any run's inputs")
+    runs = runs.loc[errors.index]
+    if not squares > len(errors) * max(problem.numbers[name].variance, 1e-4 * runs[name].var()) / 100:
+        return
+    terms = np.column_stack([np.ones(len(runs)), problem.space.to_cube(runs), runs[name] - errors])
+    weights, _, rank, _ = np.linalg.lstsq(terms, errors)
+    left = np.sum((errors - terms @ weights) ** 2) / squares
+    if problem.deterministic or (left < 0.5 and betainc((len(runs) - rank) / 2, rank / 2, left) < 1e-6):
+        raise InputError(
+            f"the problem's truth differs from the runs of {name!r} by more than noise, typically by "
+            f"{np.sqrt(squares / len(errors)):.2g}. It must be the same simulator, with the same parameters"
+        )
 
 
 def _call(model: Simulator, problem: Problem, points: pd.DataFrame) -> dict[str, Array]:
@@ -96,7 +115,8 @@ def _call(model: Simulator, problem: Problem, points: pd.DataFrame) -> dict[str,
     inputs = {name: points[name].to_numpy() for name in problem.inputs}
     parts = list(model.run(Batch(numbers, numbers, inputs, list(problem.targets), problem.layouts)))
     if not any(problem.targets.keys() <= part.columns.keys() and not part.error for part in parts):
-        raise InputError(f"the problem's truth must give every target, but: {parts[0].error or list(parts[0].columns)}")
+        fault = parts[0].error or f"it gave {', '.join(parts[0].columns)}"
+        raise InputError(f"the problem's truth must give {', '.join(problem.targets)}, but {fault}")
     blank = [np.full(len(part.batch), np.nan) for part in parts]
     return {
         name: np.concatenate(

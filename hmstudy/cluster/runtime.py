@@ -46,8 +46,24 @@ def connected(cpus: int | None = None, address: str | None = None) -> Iterator[N
             scratch = stack.enter_context(private_scratch())
             stack.callback(_stop_embedded)
             with uninterrupted(), loopback_only(scratch):
-                _init("local", num_cpus=cpus, num_gpus=0, include_dashboard=False, _temp_dir=str(scratch))
+                _init(
+                    "local",
+                    num_cpus=cpus or allowed_cpus(),
+                    num_gpus=0,
+                    include_dashboard=False,
+                    _temp_dir=str(scratch),
+                )
         yield
+
+
+def allowed_cpus() -> int:
+    """Return the CPUs that this process was given. Ray sees a container's share, but not `taskset` or Slurm's."""
+    limits = [utils.get_num_cpus(override_docker_cpu_warning=True)]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    if allocated := os.environ.get("SLURM_CPUS_ON_NODE"):
+        limits.append(int(allocated))
+    return max(1, int(min(limits)))
 
 
 def _init(address: str, **options: Any) -> None:

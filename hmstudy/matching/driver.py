@@ -148,7 +148,7 @@ def make_wave(
     points, notes = len(by_model(design, history.problem)[0]) // history.settings.repeats, []
     if 0 < points < (asked := share_out(history, size)[0]):
         notes.append(
-            f"This wave took the last {points:,} point(s) that were left to run in NROY space, of {asked:,} asked for."
+            f"This wave took the last {points:,} point(s) that its design had left to run, of {asked:,} asked for."
         )
     if perf_counter() > deadline and len(runs) < len(design):
         notes.append(f"The time ran out after {len(runs):,} of this wave's {len(design):,} runs.")

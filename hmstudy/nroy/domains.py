@@ -57,6 +57,10 @@ class Domain(ABC):
     def nearest(self, cube: Array) -> pd.DataFrame:
         """Return points of the domain that stand in for these points of the cube."""
 
+    @abstractmethod
+    def to_run(self, points: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+        """Return these points or, where they cannot be run, the nearest that can and that are not among `runs`."""
+
 
 class Box(Domain):
     """The domain of every point inside the inputs' ranges that meets the constraints."""
@@ -84,6 +88,9 @@ class Box(Domain):
 
     def nearest(self, cube: Array) -> pd.DataFrame:
         return self.space.from_cube(cube)
+
+    def to_run(self, points: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+        return points
 
 
 class Rows(Domain):
@@ -120,6 +127,11 @@ class Rows(Domain):
     def nearest(self, cube: Array) -> pd.DataFrame:
         rows = self._rows.drop_duplicates()
         return rows.iloc[nearest_rows(self.space.to_cube(rows), cube)]
+
+    def to_run(self, points: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+        return Rows(self.space, self._rows[~at_points_of(self._rows, runs, self.space)]).nearest(
+            self.space.to_cube(points)
+        )
 
 
 def at_points_of(points: pd.DataFrame, others: pd.DataFrame, space: Space) -> Array:

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from hmstudy.compiling import cached
 from hmstudy.problem import Array
 
 
@@ -93,7 +94,8 @@ def _solve_flows(grid: Grid, mobility: Array, drawdown: float) -> _Flows:
     return _Flows(across, injector * (drawdown - pressure), producer * pressure)
 
 
-@numba.njit(cache=True)
+@cached
+@numba.njit
 def _pressure_matrix(first: Array, second: Array, faces: Array, wells: Array) -> Array:
     """Return the lower band of the matrix of the pressure equations, in LAPACK's layout."""
     bandwidth = 0
@@ -112,7 +114,8 @@ def _pressure_matrix(first: Array, second: Array, faces: Array, wells: Array) ->
     return band.T
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached
+@numba.njit(error_model="numpy")
 def _transport(
     saturation: Array,
     volume: Array,

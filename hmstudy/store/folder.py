@@ -92,14 +92,25 @@ class Folder:
                 with self.files.open_output_stream(unfinished, compression=None) as stream:
                     yield stream
                 if self.local:
-                    # Without this, a power cut could keep the new name and lose the contents.
-                    with Path(unfinished).open("rb") as written:
+                    # A power cut could otherwise keep the name and lose the contents. Windows syncs only a writer.
+                    with Path(unfinished).open("r+b") as written:
                         os.fsync(written)
                 self.files.move(unfinished, self._path(name))
+                self.sync_names()
         except BaseException:
             with suppress(OSError):
                 self.files.delete_file(unfinished)
             raise
+
+    def sync_names(self) -> None:
+        """Make the names of new files survive a power cut. Windows and some network disks cannot sync a folder."""
+        if self.local:
+            with suppress(OSError):
+                descriptor = os.open(self.root, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
 
     def write(self, name: str, contents: bytes) -> None:
         with self.writing(name) as stream:

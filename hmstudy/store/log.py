@@ -101,6 +101,7 @@ class Log:
                 assert self._folder.local
                 file = (self._folder.local / self._new_name()).open("xb")
                 file.write(SCHEMA.serialize())
+                self._folder.sync_names()
             start = file.tell()
             file.write(message)
             file.flush()

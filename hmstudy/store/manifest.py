@@ -12,6 +12,7 @@ from hmstudy.store.folder import Folder
 from hmstudy.store.layout import MANIFEST, holds_results
 
 FORMAT_VERSION = 2
+LATER_DESIGN, TRUTH_OF = "later design", "truth of "
 LONGEST_SHOWN = 150
 PACKAGES = ("hmstudy", "numba", "numpy", "pandas", "pyarrow", "ray", "scipy")
 
@@ -37,7 +38,12 @@ class Arm:
     approximated: bool = False
     """Whether its first design has runs of approximations, and so is not that of the other branches."""
     plugins: dict[str, str] = field(default_factory=dict)
-    """A digest of the user's own `emulator` and `design`, where it has them."""
+    """A digest of the user's own `emulator` and `design`, where it has them.
+
+    A design that leaves the first wave to the default is under LATER_DESIGN.
+    """
+    scores: dict[str, str] = field(default_factory=dict)
+    """Those of the manifest's `scores` with which its waves were scored."""
     perfect_model: bool = False
     noise: float = 1.0
     swept: dict[str, Any] = field(default_factory=dict)
@@ -113,7 +119,7 @@ class Manifest:
     """They are only ever added to, for waves are filed by an arm's position."""
     versions: dict[str, str] = field(default_factory=installed_versions)
     scores: dict[str, str] = field(default_factory=dict)
-    """A digest of each of the user's own scores, and of each problem's `truth` under "truth of" and its name."""
+    """A digest of each of the user's own scores, and of each problem's `truth` under TRUTH_OF and its name."""
     revisions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By problem. Each has the problem `before` it, the values `earlier`, its `date`, and `waves`.
 
@@ -166,9 +172,15 @@ class Manifest:
         for arm in new.arms:
             if old := stored.get(arm.label):
                 same = {"strategy": arm.settings["strategy"]} if old.edited(arm) else {}
-                changes += _changes("", old.settings | same, arm.settings)
+                before, after = old.settings | same, arm.settings
+                changes += _changes(f"in the branch {arm.branch}, the strategy", before["strategy"], after["strategy"])
+                changes += _changes("", before | {"strategy": after["strategy"]}, after)
                 changes += _changes("redraw", old.repairs, arm.repairs)
         return list(dict.fromkeys(changes))
+
+    def edited_in(self, plan: "Manifest") -> set[int]:
+        """Return the positions of the arms whose own code is different in a plan that extends this one."""
+        return {at for at, (old, new) in enumerate(zip(self.arms, plan.arms, strict=False)) if old.edited(new)}
 
     def require_no_conflict(self, new: "Manifest", folder: Folder) -> None:
         if changes := self.conflicts(new):

@@ -21,7 +21,7 @@ from hmstudy.store.databases import stored_problems
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import RECORD, TABLES, file_of
 from hmstudy.store.lock import has_writer
-from hmstudy.store.manifest import Arm, Manifest
+from hmstudy.store.manifest import TRUTH_OF, Arm, Manifest
 from hmstudy.store.record import Record
 from hmstudy.store.replacement import current
 from hmstudy.store.steps import ensemble_of
@@ -179,6 +179,11 @@ class Results:
         waves = self.table("waves")
         if scores := [name for name in ("survived", *self.manifest.scores) if name in waves]:
             waves.attrs["scores"] = scores  # Summaries and comparisons take these up.
+        for arm in self.manifest.arms:
+            # A branch that is out of the study for now has not been scored by code that was edited since.
+            for name in (name for name, digest in arm.scores.items() if digest != self.manifest.scores[name]):
+                columns = [name] if name in waves else ["truth_kept", "perfect"] * name.startswith(TRUTH_OF)
+                waves.loc[(waves[["problem", "condition", "branch"]] == arm.label).all(axis=1), columns] = None
         return waves
 
     @cached_property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any
 
-from hmstudy.store.manifest import Arm, Manifest, Revised
+from hmstudy.store.manifest import LATER_DESIGN, Arm, Manifest, Revised
 from hmstudy.store.tables import WaveId
 from hmstudy.strategies.names import stored_settings
 
@@ -46,12 +46,12 @@ def steps_of(arm: Arm, waves: int, revised: Revised = NEVER) -> list[Step]:
         arm.problem, arm.noise, *[revised.first] * bool(revised.first), *_words(under(SIMULATOR, arm.swept))
     )
     truth = name_of(before, "true input") if arm.perfect_model else None
-    own_design, own_fit = (
-        _words({key: arm.plugins[key]} if key in arm.plugins else {}) for key in ("design", "emulator")
+    own_design, later_design, own_fit = (
+        _words({key: arm.plugins[key]} if key in arm.plugins else {}) for key in ("design", LATER_DESIGN, "emulator")
     )
     for wave in range(1, waves + 1):
         key = (*settings.strategy.design_key(settings, wave), *["approximated"] * arm.approximated, *own_design)
-        design = name_of(before, size, settings.design, settings.repeats, *key)
+        design = name_of(before, size, settings.design, settings.repeats, *key, *later_design * (wave > 1))
         fit = (*settings.strategy.fit_key(settings, wave), settings.cutoff, settings.nth, settings.survivors)
         step = Step(design, name_of(design, *fit, *own_fit, *_words(under(TARGETS, arm.swept))), truth=truth)
         if wave in revised.waves:  # It keeps the design's name, and so any runs that the wave had begun.

@@ -81,7 +81,7 @@ class Tables:
         self._pending[wave] = Pending(file, outcome)
 
     def stop(self, wave: WaveId, cause: str, failed: bool) -> None:
-        """WaveTables why a match has no such wave: it failed, or it came to a natural end."""
+        """Record why a match has no such wave: it failed, or it came to a natural end."""
         row = pa.table({"failed": [failed], "cause": [cause]}, wave_tables.STOPS)
         self.put(wave, "failed" if failed else "ended", wave_tables.pack({"stops": row}))
 
@@ -159,7 +159,10 @@ class Tables:
             for name in TABLES:
                 table = self.read(name, None, **keys)
                 codes = self._codes(table)
-                own = table.select(wave_tables.WAVES.names) if name == "waves" else table.drop_columns(KEYS.names)
+                own = table.drop_columns(KEYS.names)
+                if name == "waves":
+                    swept = {key for arm in self.arms for key in arm.swept} - set(wave_tables.WAVES.names)
+                    own = own.select([column for column in own.column_names if column not in swept])
                 for wave in rest:
                     start, stop = codes.searchsorted([_code(*wave), _code(*wave) + 1])
                     found[wave][name] = own[start:stop]

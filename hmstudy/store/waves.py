@@ -95,8 +95,8 @@ class NotStored:
 
     def predict(self, points: pd.DataFrame) -> NoReturn:
         raise InputError(
-            "an emulator of your own is code, so it is not stored. To use it again, give its strategy to "
-            "hm.HistoryMatch with folder="
+            "an emulator of your own is code, so it is not stored. In a study, ask it from a score. For a match of the "
+            "library, give its strategy to hm.HistoryMatch with folder="
         )
 
 

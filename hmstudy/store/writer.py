@@ -134,8 +134,8 @@ class Writer:
     def _give_way_to(self, plan: Manifest) -> None:
         """Take back the waves that edited code has outdated. Their runs stay in the record."""
         pairs = list(zip(self.manifest.arms, plan.arms, strict=False))
-        edited = {at for at, (old, new) in enumerate(pairs) if old.edited(new)}
-        rescored = {at for at, (_, new) in enumerate(pairs) if new.waves and plan.scores != self.manifest.scores}
+        edited = self.manifest.edited_in(plan)
+        rescored = {at for at, (old, new) in enumerate(pairs) if new.scores.items() - old.scores.items()}
         for wave in sorted((wave for wave in self.tables.outcomes() if wave.arm in edited | rescored), reverse=True):
             self.tables.undo(wave)
         for arm in edited:
@@ -147,7 +147,7 @@ class Writer:
             f"The code of {branches} has changed, so its waves are made again. No other branch is touched."
         ] * bool(edited)
         warn(
-            notes + ["A score or a truth has changed, so the stored runs are judged and scored again."] * bool(rescored)
+            notes + ["A score or a truth has changed, so the stored runs are fitted and scored again."] * bool(rescored)
         )
 
     def revise(self, problems: dict[str, dict[str, Any]], revisions: dict[str, list[dict[str, Any]]]) -> None:

@@ -1,6 +1,7 @@
 """A strategy made of a user's own parts."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -80,6 +81,9 @@ class Strategy(Adaptive):
         self.fits_from_table = "emulator" in self._parts or kind not in (None, "adaptive")
         self._parameters = self.with_parameters(parameters or {})._parameters
 
+    def __init_subclass__(cls) -> None:
+        raise InputError("hm.Strategy cannot be subclassed; give it your functions as emulator= and design=")
+
     def takes(self, parameter: str) -> bool:
         return any(has_parameter(code.load(), parameter) for code in self._parts.values())
 
@@ -105,26 +109,37 @@ class Strategy(Adaptive):
     def kind(self, wave: int) -> str:
         return OWN if "emulator" in self._parts else self._kind or super().kind(wave)
 
+    def _chosen(self, match: MatchSoFar, count: int, seed: Seed) -> Any:
+        choose = with_keywords(self._parts["design"].load(), self._parameters_of("design"))
+        with blaming("the design function"):
+            return choose(replace(match, problem=match.problem.without_simulator), count, seed.number())  # type: ignore[type-var]
+
+    def leaves_first_design(self, start: MatchSoFar, count: int) -> bool:
+        """Return whether there is a design function, and it gives None before any wave."""
+        with suppress(InputError):  # Its branch will fail, and say why.
+            return "design" in self._parts and self._chosen(start, count, start.seed) is None
+        return False
+
+    def without_design(self) -> "Strategy":
+        changed = copy(self)
+        changed._parts = {role: code for role, code in self._parts.items() if role != "design"}
+        return changed
+
     def design(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-        points = None
-        if "design" in self._parts and (not match.waves or match.nroy.volume().value):
-            choose = with_keywords(self._parts["design"].load(), self._parameters_of("design"))
-            with blaming("the design function"):
-                points = choose(replace(match, problem=match.problem.without_simulator), count, seed.number())  # type: ignore[type-var]
+        asked = "design" in self._parts and (not match.waves or match.nroy.volume().value)
+        points = self._chosen(match, count, seed) if asked else None
         if points is None:
             return super().design(match, count, seed, workers)
-        if not isinstance(points, pd.DataFrame) or len(points) > count:
+        if not isinstance(points, pd.DataFrame) or not 0 < len(points) <= count:
             found = f"{len(points):,} rows" if isinstance(points, pd.DataFrame) else f"a {type(points).__name__}"
-            raise InputError(f"the design function must return a DataFrame of at most {count:,} inputs, not {found}")
-        if points.empty:
-            return match.nroy.sample(0)
+            raise InputError(f"the design function must return a DataFrame of 1 to {count:,} inputs, not {found}")
         try:
             points = read_ensemble(match.problem, points, [])[list(match.problem.inputs)]
         except InputError as error:
             raise InputError(f"the design function's table: {error}") from None
         if match.problem.constraints and not within_problem(match.problem.space, points).all():
             raise InputError("the design function returned a point that breaks a constraint")
-        return points
+        return match.domain.to_run(points, match.runs)
 
     def evidence(self, match: MatchSoFar, runs: pd.DataFrame) -> Evidence:
         return super().evidence(match, runs) if self.cumulative else AS_THE_PAPER.evidence(match, runs)

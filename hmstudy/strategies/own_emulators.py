@@ -65,6 +65,11 @@ class OwnEmulator(UsersEmulator):
 
     checks: tuple[Array, Prediction] | None = field(default=None, repr=False)
 
+    def latent(self, cube: Array) -> Array:
+        if not np.isfinite((latent := super().latent(cube))[1]).all():
+            raise InputError(f"predict of {self.output!r} gave an infinite variance, from which no design can be made")
+        return latent
+
     def left_out(self) -> tuple[Array, Prediction] | None:
         return self.checks
 
@@ -89,7 +94,7 @@ def fit_own(code: Any, parameters: Mapping[str, Any], request: FitRequest) -> Ow
     with blaming(f"the emulator of {output!r}"):
         emulator = OwnEmulator(model := fit(request), space, output)
         trial = model.predict(space.from_cube(request.cube[:3]))
-        if isinstance(trial, tuple | list) or np.size(trial) != 3:
+        if (isinstance(trial, tuple | list) and len(trial) != 3) or np.size(trial) != 3:
             return emulator
         means, masks = np.empty(len(request.outputs)), []
         for held, rest in folds_of(request):

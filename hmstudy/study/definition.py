@@ -28,7 +28,18 @@ from hmstudy.study.schema import BranchKeys, StudyKeys
 from hmstudy.study.stated_problems import problems_of
 from hmstudy.study.sweeps import varied
 
-TAKEN_BY_SUMMARIES = ("survived", "size", "reached", "empty", "ended", "replicates", "total_seconds", "noise", "waves")
+TAKEN_BY_SUMMARIES = (
+    "survived",
+    "size",
+    "reached",
+    "empty",
+    "ended",
+    "replicates",
+    "total_seconds",
+    "noise",
+    "waves",
+    "truth",
+)
 
 
 @dataclass(frozen=True)
@@ -188,6 +199,14 @@ def _check_variations(study: Study) -> None:
                 raise InputError(f"no problem has a target {target!r}")
             if key.startswith("branches.") and not any(under(f"branches.{name}.", {key: 0}) for name in study.branches):
                 raise InputError(f"write branches.NAME.PARAMETER, where NAME is one of {', '.join(study.branches)}")
+            if study.perfect_model and key.startswith(TARGETS) and key.endswith(".value"):
+                raise InputError("a perfect-model experiment draws its own observations, so these would not be used")
+            for name, strategy in study.strategies.items() if key in ("degree", "lengths") else ():
+                if isinstance(strategy, Strategy) and strategy.takes(key):
+                    raise InputError(
+                        f"this may be the paper's setting or the parameter of {name}. For that, write "
+                        f"branches.{name}.{key}; for the paper's, sweep it in a study without {name}"
+                    )
             for value in values if "." in key else ():
                 for branch in study.branches:
                     study.settings(branch, {key: value})

@@ -21,10 +21,11 @@ from hmstudy.simulators.running import all_runs_of
 from hmstudy.simulators.runs import no_runs
 from hmstudy.simulators.shipping import Shipped
 from hmstudy.store.course import Course
-from hmstudy.store.manifest import Arm
+from hmstudy.store.manifest import LATER_DESIGN, Arm
 from hmstudy.store.steps import Step
 from hmstudy.store.wave_tables import WaveTables, pack, unpack
 from hmstudy.store.waves import tables_of, wave_from
+from hmstudy.strategies.own import Strategy
 from hmstudy.study.events import Event, Made, Ran, Stopped, Tell
 from hmstudy.study.perfect_model import observing, true_run
 from hmstudy.study.redraw import Redrawing
@@ -73,6 +74,13 @@ class Job:
     def _runs_of(self, ensemble: str) -> pd.DataFrame:
         return self.complete[ensemble].runs if ensemble in self.complete else self.begun.get(ensemble, no_runs())
 
+    def _designing(self, history: History) -> History:
+        """Keep a user's design out of a first wave whose runs other branches share, whatever it would say now."""
+        strategy = history.settings.strategy
+        if history.waves or LATER_DESIGN not in self.arm.plugins or not isinstance(strategy, Strategy):
+            return history
+        return replace(history, settings=replace(history.settings, strategy=strategy.without_design()))
+
     def _make_waves(self, tell: Tell, workers: Workers, crowded: Callable[[], bool]) -> None:
         def record(ensemble: str, runs: pa.Table) -> None:
             tell(Ran(ensemble, runs))
@@ -113,7 +121,9 @@ class Job:
                     replace(history, unfinished=self.begun.get(name, history.unfinished)),
                     budget.why_stop(history),
                 )
-                if cause or not (new := make_wave(history, size, partial(record, name), workers, analyse, budget)):
+                if cause or not (
+                    new := make_wave(self._designing(history), size, partial(record, name), workers, analyse, budget)
+                ):
                     tell(Stopped(cause or NOTHING_LEFT, failed=False))
                     return
                 made = new

@@ -91,7 +91,7 @@ def naming(key: str) -> Iterator[None]:
 def first_mistake(error: ValidationError) -> str:
     """Return the first of Pydantic's errors as a plain message that starts with its key."""
     mistake = error.errors()[0]
-    key = ".".join(part for part in mistake["loc"] if isinstance(part, str))
+    key = ".".join(part for part in mistake["loc"] if isinstance(part, str)).replace("sweep.parts.", "sweep.")
     if mistake["type"] == "value_error":
         cause = str(mistake["ctx"]["error"])
     elif mistake["type"] == "missing":

@@ -81,7 +81,8 @@ class Launch:
         stored = Manifest.read(folder) if holds_results(folder) and not self.overwrite else None
         plan = merged_plan(folder, stored, self._wanted, Record(folder.subfolder(RECORD)))
         self._check_limits(plan)
-        backlog = Backlog(plan, Tables(folder, plan).reached() if stored else {}, (), self._chosen)
+        reached, edited = (Tables(folder, plan).reached(), stored.edited_in(plan)) if stored else ({}, set())
+        backlog = Backlog(plan, {key: each for key, each in reached.items() if key[1] not in edited}, (), self._chosen)
         arms = self._wanted.arms
         counts = {key: len({getattr(arm, key) for arm in arms}) for key in ("problem", "condition", "branch")}
         factors = " x ".join(f"{key} {count:,}" for key, count in (counts | {"replicate": len(self._chosen)}).items())

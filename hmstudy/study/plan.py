@@ -1,14 +1,16 @@
 """The plan that a study file asks for: an arm for each problem, condition and branch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from hmstudy.matching.history import History
 from hmstudy.simulators.code_digests import code_digest
-from hmstudy.store.manifest import Arm, Manifest
+from hmstudy.store.manifest import LATER_DESIGN, TRUTH_OF, Arm, Manifest
 from hmstudy.store.problems import describe
 from hmstudy.store.steps import as_text
+from hmstudy.strategies.own import Strategy
 from hmstudy.study.definition import Study
 
 
@@ -26,14 +28,21 @@ def manifest_of(study: Study, replicates: int) -> Manifest:
         study_text=study.text,
         problems=problems,
         builtins=dict(study.builtins),
-        scores=_digests_of_scores(study),
+        scores=_digests_of_scores(study, study.problems),
         arms=tuple(arm for name in study.problems for swept in _conditions(study) for arm in _arms(study, name, swept)),
     )
 
 
-def _digests_of_scores(study: Study) -> dict[str, str]:
-    truths = {f"truth of {name}": each.truth.shipped for name, each in study.problems.items() if each.truth is not None}
+def _digests_of_scores(study: Study, problems: Iterable[str]) -> dict[str, str]:
+    truths = {TRUTH_OF + name: truth.shipped for name in problems if (truth := study.problems[name].truth)}
     return {name: code_digest(code.as_given()) for name, code in {**study.scores, **truths}.items()}
+
+
+def _digests_of_parts(start: History, size: int) -> dict[str, str]:
+    """Name a branch's own code. A design that leaves the first wave to the default can share that wave's runs."""
+    strategy = start.settings.strategy
+    later = isinstance(strategy, Strategy) and strategy.leaves_first_design(start, size)
+    return {LATER_DESIGN if later and role == "design" else role: each for role, each in strategy.digests().items()}
 
 
 def _conditions(study: Study) -> Iterator[dict[str, Any]]:
@@ -44,7 +53,7 @@ def _conditions(study: Study) -> Iterator[dict[str, Any]]:
 def _arms(study: Study, problem: str, swept: dict[str, Any]) -> Iterator[Arm]:
     size = swept.get("runs_per_wave")
     sizes = [int(each) for each in str(size).split("/")] if size else study.sizes_for(problem)
-    arms = {}
+    arms, scores = {}, _digests_of_scores(study, [problem])
     for branch in study.branches:
         settings = study.settings(branch, swept)
         arms[branch] = Arm(
@@ -57,7 +66,8 @@ def _arms(study: Study, problem: str, swept: dict[str, Any]) -> Iterator[Arm]:
             settings=settings.plain(),
             budget=study.budget.plain(),
             approximated=bool(study.problems[problem].approximations) and settings.strategy.uses_approximations,
-            plugins=settings.strategy.digests(),
+            plugins=_digests_of_parts(History.start(study.problems[problem], settings, study.seed), sizes[0]),
+            scores=scores,
             perfect_model=study.perfect_model,
             noise=swept.get("noise", 1.0),
             swept=swept,

@@ -33,10 +33,14 @@ class Replicate:
         reached = {arm: backlog.reached(number, arm) for arm in backlog.arms[problem]}
         all_steps = {arm: backlog.steps(number, arm) for arm in reached}
         self.matches = [Match(arm, backlog.owed(number, arm), reached[arm].waves) for arm in reached]
+        arms = backlog.manifest.arms
+        scores = {each for arm in reached if arms[arm].waves for each in arms[arm].scores.items()}
         stored = {
-            step: WaveId(number, arm, wave)
-            for arm, steps in all_steps.items()
-            for wave, step in enumerate(steps[: reached[arm].waves], 1)
+            step: WaveId(number, match.arm, wave)
+            for match in self.matches
+            # A branch that is out of the study for now may have outdated scores, which must not be shared.
+            if match.todo or scores <= arms[match.arm].scores.items()
+            for wave, step in enumerate(all_steps[match.arm][: match.stored], 1)
         }
         tables = writer.tables.whole(stored.values())
         self.waves = {step.wave: pack(tables[wave]) for step, wave in stored.items()}

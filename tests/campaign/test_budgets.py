@@ -63,6 +63,9 @@ def test_a_study_keeps_to_its_budget_and_goes_on_when_that_grows(tmp_path):
         results = hm.run_study(study, tmp_path / "out", cpus=0)
         assert results.waves["runs"].tolist() == sizes
         assert results.complete
+    assert results.waves["status"].iloc[-1] == "converged"
+    study.write_text(STUDY.format("runs_per_wave = 20\nuntil_size = 0.9"))
+    results = hm.run_study(study, tmp_path / "small", cpus=0)
     assert "no larger than the 90% that was asked for" in hm.write_report(results).read_text()
 
 

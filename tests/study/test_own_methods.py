@@ -217,7 +217,7 @@ def test_a_true_input_survives_as_often_as_its_cut_off_says(tmp_path):
     row = hm.summarise(results).iloc[0]
     assert row["survived_low"] < 0.6827 < row["survived_high"] < 0.9
     assert hm.compare(results)["survived_change"][0] == 0
-    assert len(results.record) == 60 * 11
+    assert len(results.record) == 60 * 6
     first = results.waves.iloc[0]
     assert (abs(results.history().problem.targets["y"].value - first["true a"]) < 0.03) == first["survived"]
     assert "True input survives" in hm.write_report(results).read_text()
@@ -248,3 +248,42 @@ def test_the_ready_made_parts():
         assert np.abs(match.emulators["y"].predict(points)[0] - simulate(points)["y"]).mean() < error
         assert match.runs["a"].is_unique
         assert match.history.until(1).nroy.contains(match.runs[30:]).all()
+
+
+def test_a_branch_that_sat_out_an_edit_of_a_score_is_scored_again(tmp_path):
+    both = {"one": hm.Strategy(emulator=exact), "two": hm.Strategy(emulator=exact, design=uniform)}
+    run(tmp_path, both, scores={"s": lambda match: 1})
+    edited = {"s": lambda match: 2}
+    alone = run(tmp_path, {"one": both["one"]}, scores=edited).waves
+    assert set(alone["s"].dropna()) == {2}
+    assert list(run(tmp_path, both, scores=edited).waves["s"]) == [2] * 4
+
+
+def test_designs_that_leave_the_first_wave_to_the_default_share_its_runs(tmp_path):
+    def corner(match, count, seed):
+        return pd.DataFrame(np.random.default_rng(seed).random((count, 2)), columns=["a", "b"])
+
+    designs = {"default": None, "later": uniform, "doubt": hm.plugins.most_doubt, "first": corner}
+    results = run(tmp_path, {name: hm.Strategy(emulator=exact, design=each) for name, each in designs.items()})
+    assert len(results.record) == 2 * 10 + 4 * 10
+
+
+def test_a_design_on_a_database_takes_the_nearest_unused_rows(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["a", "b"]).eval("y = a")
+    middle = hm.Strategy(emulator=exact, design=lambda match, count, seed: pd.DataFrame({"a": [0.5] * count, "b": 0.5}))
+    runs = run(tmp_path, {"middle": middle}, hm.Problem(INPUTS, LINE.targets, hm.Database(rows))).runs
+    assert set(runs["a"]) == set(rows["a"][np.hypot(rows["a"] - 0.5, rows["b"] - 0.5).nsmallest(20).index])
+
+
+@pytest.mark.parametrize(
+    ("problem", "strategy", "cause"),
+    [
+        (replace(LINE, truth=lambda runs: 2 * runs["a"]), {}, "differs from the runs of 'y' by more than noise"),
+        (replace(LINE, truth=lambda runs: np.nan * runs["a"]), {}, "truth"),
+        (LINE, {"parameters": {"variance": np.inf}}, "an infinite variance"),
+        (LINE, {"design": lambda match, count, seed: pd.DataFrame()}, "1 to 10 inputs, not 0 rows"),
+    ],
+)
+def test_what_would_give_nonsense_fails_with_its_cause(tmp_path, problem, strategy, cause):
+    with pytest.raises(hm.HmstudyError, match=cause):
+        run(tmp_path, {"own": hm.Strategy(emulator=exact, **strategy)}, problem)

@@ -7,6 +7,8 @@ from typing import Any
 
 from numba import njit
 
+from hmstudy.compiling import cached
+
 # Reassociation stays off: it would undo the split of ln 2, and the stated error bounds with it.
 OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nnan", "ninf", "nsz"}}
 
@@ -21,4 +23,4 @@ def jit(function: Callable[..., Any]) -> Any:
     """
     digest = sha256(_SHARED_SOURCE + Path(function.__code__.co_filename).read_bytes()).hexdigest()
     function.__qualname__ += f"_{digest[:12]}"
-    return njit(cache=True, nogil=True, **OPTIONS)(function)
+    return cached(njit(nogil=True, **OPTIONS)(function))
