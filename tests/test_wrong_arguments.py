@@ -70,7 +70,7 @@ def right(tmp_path_factory):
     of_results = ["compare", "summarise", "design_sensitivity", "redrawn_waves", "plot_comparison", "plot_redraws"]
     given |= dict.fromkeys([*of_results, "plot_replicates", "plot_sweep", "plot_sizes", "plot_cost"], ((results,), {}))
     given["truth_kept"] = (series,), {}
-    names = [name for name in hm.__all__ if not isinstance(getattr(hm, name), type) or name in given]
+    names = [name for name in hm.__all__ if inspect.isfunction(getattr(hm, name)) or name in given]
     calls = {name: (getattr(hm, name), *given.get(name, ((match,), {}))) for name in names}
 
     def fresh():

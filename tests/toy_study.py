@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -82,7 +84,9 @@ class Toy:
 
     def start(self, *options, **popen):
         command = [sys.executable, "-m", "hmstudy", "run", self.path, "--out", self.out, "--no-report", *options]
-        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **popen)
+        # A shell ignores Ctrl-C for what it starts in the background, such as these tests.
+        heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heeding, **popen)
 
 
 def assert_same(ours, theirs):

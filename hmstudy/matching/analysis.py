@@ -100,7 +100,7 @@ def analyse_wave(
         runs=own.copy()
         .assign(held_back=evidence.held_back[len(evidence.held_back) - len(own) :])
         .reset_index(drop=True),
-        cheap_runs=own_cheap.assign(held_back=False),
+        cheap_runs=own_cheap.assign(held_back=False) if problem.approximations else own_cheap,
         volume=survey.volume,
         sample=survey.points.assign(implausibility=scores),
         validation=validation,

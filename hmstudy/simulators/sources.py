@@ -11,14 +11,15 @@ from pathlib import Path
 
 from hmstudy.simulators.fingerprint import digest_of
 
+HOMES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+
 Import = tuple[int, tuple[str, ...]]
 """How many dots an import starts with, and the parts of its name."""
 
 
 def is_installed(file: Path) -> bool:
     """Return whether a file belongs to Python, to hmstudy or to an installed package."""
-    homes = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
-    return str(file).startswith(homes) or "-packages" in str(file)
+    return str(file).startswith(HOMES) or "-packages" in str(file)
 
 
 @lru_cache(maxsize=256)

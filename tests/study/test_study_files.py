@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import pytest
 
@@ -35,7 +34,7 @@ def load(tmp_path):
 
     def save_and_load(text, **options):
         (tmp_path / "study.toml").write_bytes(text.encode() if isinstance(text, str) else text)
-        return replace(load_study(tmp_path / "study.toml", **options), text="")
+        return load_study(tmp_path / "study.toml", **options)
 
     return save_and_load
 
@@ -86,7 +85,7 @@ TYPED = {
 
 @pytest.mark.parametrize("form", TYPED)
 def test_files_as_people_type_them_give_the_clean_result(load, form):
-    assert load(TYPED[form]) == load(CLEAN)
+    assert vars(load(TYPED[form])) | {"text": ""} == vars(load(CLEAN)) | {"text": ""}
 
 
 def test_shorthands_and_names_with_symbols(load):
@@ -101,7 +100,7 @@ def test_shorthands_and_names_with_symbols(load):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("waves", "wavs", "unknown key 'wavs'. Did you mean 'waves'. Allowed: name, seed"),
+        ("waves", "wavs", "unknown key 'wavs'. Did you mean 'waves'. Allowed: .*name, seed"),
         ("waves = 2", "waves = 0", "waves: must be greater than or equal to 1, not 0"),
         ("waves = 2", "waves = 2.5", "waves: must be a whole number, not 2.5"),
         ("waves = 2", "waves = true", "waves: must be a number, not true"),
@@ -116,7 +115,7 @@ def test_shorthands_and_names_with_symbols(load):
         ('"example"', '"../elsewhere"', "name: must be fit to name a folder"),
         ("high = 0.5", "high = 0,5", "line 7.*decimals with a point"),
         ("high = 0.5", "high = -2", "inputs.a: .*low <= high"),
-        (", high = 0.5", "", "inputs.a.high: this key is required"),
+        (", high = 0.5", "", "inputs.a: high is required"),
         ("low = 1e-5", "low = 0", "inputs.k: a log scale needs low above 0"),
         ('"log"', '"ln"', "inputs.k: scale must be 'linear' or 'log'"),
         ("value = 15", "value = nan", "target 'y': the observation is nan"),
@@ -150,6 +149,6 @@ def test_a_simulator_on_another_machine_need_not_be_opened(load):
 
 def test_built_in_problems_have_their_own_runs_and_may_be_swept(load):
     study = load('problems = ["f1", "F3"]\ncutoff = 2.5\n[sweep]\nnoise = [0, 2]\ndesign = "sobol"')
-    assert [study.runs_for(name) for name in study.problems] == [200, 400]
+    assert [study.sizes_for(name) for name in study.problems] == [[200], [400]]
     assert study.sweep == {"noise": (0, 2), "design": ("sobol",)}
     assert study.settings("gp2").cutoff == 2.5

@@ -15,6 +15,8 @@ from hmstudy.emulators.paper.search import first_guess, search_kernel
 from hmstudy.emulators.paper.stepwise import stepwise_basis
 from hmstudy.problem import Scale
 
+GP = "gp"
+
 
 def fit_regression(request: FitRequest) -> GaussianProcess:
     """Fit a polynomial whose terms are chosen stepwise, with independent errors."""
@@ -36,14 +38,12 @@ def fit_gp(request: FitRequest) -> GaussianProcess:
         starts = (Kernel(np.full(dimension, share * dimension), 0.01) for share in (1, 0.25, 0.1))
         posterior = max((maximise_likelihood(starting_from(start)) for start in starts), key=objective)
     else:
-        start = (
-            previous.kernel
-            if previous and previous.kind == "gp" and previous.kernel.correlated
-            else first_guess(basis, dimension)
-        )
+        # After a revision, the last emulator may be of another kind, whose lengths mean something else.
+        alike = previous and previous.kind == GP and previous.kernel.correlated
+        start = previous.kernel if previous and alike else first_guess(basis, dimension)
         validation = Training.of(*request.validation) if request.validation else None
         posterior = search_kernel(starting_from(start), validation)
-    return GaussianProcess.of(posterior, space=request.space, output=request.output, kind="gp")
+    return GaussianProcess.of(posterior, space=request.space, output=request.output, kind=GP)
 
 
 def _runs_and_terms(request: FitRequest) -> tuple[Training, Basis]:
