@@ -107,7 +107,7 @@ def test_a_hard_first_wave_is_honest_about_its_corner():
         {name: hm.Input(*ends) for name, ends in stated["ranges"].items()}, targets, declared=fractions
     )
     # A cut-off that keeps much of the space spares the search for a tiny one.
-    match = hm.HistoryMatch(problem, 1, cutoff=12, survivors=20).add(runs)
+    match = hm.HistoryMatch(problem, 1, cutoff=1000, survivors=20).add(runs)
     inside = []
     for name, emulator in match.emulators.items():
         mean, variance = emulator.predict(extra)

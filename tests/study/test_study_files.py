@@ -151,4 +151,4 @@ def test_built_in_problems_have_their_own_runs_and_may_be_swept(load):
     study = load('problems = ["f1", "F3"]\ncutoff = 2.5\n[sweep]\nnoise = [0, 2]\ndesign = "sobol"')
     assert [study.sizes_for(name) for name in study.problems] == [[200], [400]]
     assert study.sweep == {"noise": (0, 2), "design": ("sobol",)}
-    assert study.settings("gp2").cutoff == 2.5
+    assert study.settings("adaptive").cutoff == 2.5
