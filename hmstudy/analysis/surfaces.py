@@ -53,6 +53,12 @@ def _refits(emulator: Emulator) -> list[Emulator]:
     ]
 
 
+def _surprise(refit: Emulator, cube: Array, mean: Array) -> Array:
+    """Return how far a refit lies from the mean beyond two of its own sds, which the draws allow for already."""
+    own_mean, variance = refit.prediction(cube).moments()
+    return np.sign(own_mean - mean) * np.sqrt(np.maximum((own_mean - mean) ** 2 - 4 * variance, 0))
+
+
 def number_surfaces(
     subject: Subject, output: str | None, seed: Seed, broad: bool = True
 ) -> tuple[Surfaces, Surfaces, float]:
@@ -69,7 +75,7 @@ def number_surfaces(
     def with_draws(cube: Array) -> Array:
         mean, drawn = emulator.mean(cube), draws(cube)
         if refits:
-            drawn = (drawn + np.transpose([each.mean(cube) - mean for each in refits]) @ weights).clip(
+            drawn = (drawn + np.transpose([_surprise(each, cube, mean) for each in refits]) @ weights).clip(
                 *emulator.limits.bounds
             )
         return np.column_stack([mean, drawn])

@@ -62,6 +62,8 @@ class Truth:
     noise_sd: tuple[tuple[str, float], ...] | None = None
     """The sd of the simulator's noise in each output, or None if the runs must show it."""
     most_draws: int = MOST_DRAWS
+    stream: str = "own"
+    """What its random points are keyed by. A digest of code would move the scores with every harmless edit."""
 
     @classmethod
     def of(cls, problem: Problem, known: BuiltIn | None = None) -> "Truth | None":
@@ -76,7 +78,11 @@ class Truth:
 
     @classmethod
     def built_in(cls, known: BuiltIn) -> "Truth | None":
-        return None if known.truth is None else cls(known.name, known.truth, tuple(known.noise_sd.items()))
+        return (
+            None
+            if known.truth is None
+            else cls(known.name, known.truth, tuple(known.noise_sd.items()), stream=known.name)
+        )
 
     def noise_in(self, history: History) -> tuple[tuple[str, float], ...]:
         """Return the noise's sds: as they are known or declared, or else from the first runs, to two digits."""
@@ -141,7 +147,7 @@ class _Case:
 @lru_cache(maxsize=32)
 def _reference(case: _Case) -> Reference:
     """Weight uniform points by their likelihood or, where too few of those come near the targets, sample it."""
-    problem, rule, rng = case.problem, case.rule, Seed(0).child("truth", case.truth.key).rng()
+    problem, rule, rng = case.problem, case.rule, Seed(0).child("truth", case.truth.stream).rng()
     cubes, weights, perfect, drawn = [], [], 0, 0
     while perfect < PERFECT_POINTS and drawn < case.truth.most_draws and not problem.fields:
         cube = problem.space.uniform(BLOCK, rng)

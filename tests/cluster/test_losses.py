@@ -8,6 +8,8 @@ import ray
 from local_cluster import local_cluster
 from toy_study import assert_same, wait_for
 
+import hmstudy as hm
+
 # Ray takes 17 seconds to give a silent node up, unless told otherwise.
 IMPATIENT = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
 
@@ -55,3 +57,27 @@ def test_a_node_needs_no_sight_of_the_study_folder(cluster, toy, twin):
             file.unlink()
 
     assert_same(toy.run(cpus=None, address=cluster.address, progress=hide_the_files), twin.run())
+
+
+def test_a_node_needs_no_sight_of_a_users_methods(cluster, tmp_path):
+    (tmp_path / "width.py").write_text("VARIANCE = 0.01")
+    (tmp_path / "methods.py").write_text(
+        "from types import SimpleNamespace\nfrom width import VARIANCE\n"
+        "def fit(*_): return SimpleNamespace(predict=lambda points: (points['a'], VARIANCE))\n"
+        "def choose(match, count, seed): return match.nroy.sample(count, seed)\n"
+        "def simulate(runs): return runs['a']\n"
+    )
+    (tmp_path / "study.toml").write_text(
+        "waves = 2\nruns_per_wave = 10\ninputs.a = [0, 1]\ntargets.y = { value = 0.5, sd = 0.01 }\n"
+        "simulator.function = 'methods.py:simulate'\ntruth = 'methods.py:simulate'\n"
+        "branches.own = { emulator = 'methods.py:fit', design = 'methods.py:choose' }\n"
+    )
+
+    def hide_the_files(*_):
+        for file in tmp_path.glob("*.py"):
+            file.unlink()
+
+    waves = hm.run_study(
+        tmp_path / "study.toml", tmp_path / "out", address=cluster.address, progress=hide_the_files
+    ).waves
+    assert list(waves["nroy"]) == pytest.approx([6 * 0.0101**0.5] * 2, rel=0.1)
