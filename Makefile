@@ -10,7 +10,8 @@ test: .venv/.development
 	$(MAKE) -j2 test-first-half test-second-half
 
 # Two processes share the tests, in halves that take about as long.
-SECOND_HALF := tests/analysis tests/campaign tests/emulators tests/fields tests/match/test_real_ensembles.py
+SECOND_HALF := tests/analysis tests/campaign tests/emulators tests/fields tests/match/test_real_ensembles.py \
+	tests/report tests/store tests/study
 
 test-first-half:
 	$(BIN)/pytest $(addprefix --ignore=,$(SECOND_HALF))

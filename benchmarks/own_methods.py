@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from functools import partial
+from time import perf_counter
 from types import SimpleNamespace
 from typing import Any
 
@@ -43,18 +45,25 @@ def regression() -> None:
 
 
 def screening() -> None:
-    heading("Screening with a forest of 20 trees", "Points", "Its predict, s", "Screening, s", "Added", "Memory, MB")
-    rng = np.random.default_rng(0)
+    columns = "Screening, s", "Added to its calls of predict", "Added to one call for all", "Memory, MB"
+    heading("Screening with a forest of 20 trees", "Points", *columns)
+    rng, calls = np.random.default_rng(0), []
     runs = pd.DataFrame(rng.random((200, 4)), columns=list(INPUTS))
     forest = RandomForestRegressor(20, random_state=0).fit(runs, bowl(runs))
-    own = SimpleNamespace(predict=lambda points: (forest.predict(points), 0.01))
-    nroy = hm.history_match(BOWL, 1, 20, 1, hm.Strategy(emulator=lambda *_: own)).nroy
+
+    def predict(points: pd.DataFrame) -> tuple[np.ndarray, float]:
+        started, mean = perf_counter(), forest.predict(points)
+        calls.append(perf_counter() - started)
+        return mean, 0.01
+
+    nroy = hm.history_match(BOWL, 1, 20, 1, hm.Strategy(emulator=lambda *_: SimpleNamespace(predict=predict))).nroy
     for count in (100_000, 1_000_000, 4_000_000):
         points = pd.DataFrame(rng.random((count, 4)), columns=list(INPUTS))
-        works = [lambda work=work, points=points: work(points) for work in (own.predict, nroy.contains)]
-        alone, screened = np.min([[seconds(work) for work in works] for _ in range(3)], axis=0)
-        memory = peak_megabytes(lambda count=count: nroy.volume(points=count))
-        row(f"{count:,}", alone, screened, f"{screened / alone - 1:.0%}", memory)
+        at_once = seconds(partial(predict, points))
+        calls.clear()
+        screened = seconds(partial(nroy.contains, points), 1)
+        added = (f"{screened / own - 1:.0%}" for own in (sum(calls), at_once))
+        row(f"{count:,}", screened, *added, peak_megabytes(partial(nroy.volume, points=count)))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def copy_of(match):
 def test_a_revision_is_like_a_new_match_given_the_same_runs(first, change):
     problem = replace(FIRST, **REVISIONS[change])
     match, fresh = copy_of(first).revise(problem), hm.HistoryMatch(problem, 2).add(first.runs)
-    (size, kept, _), (new_size, new_kept, _) = (scored(each, problem, count=100_000) for each in (match, fresh))
+    (size, kept, _), (new_size, new_kept, _) = (scored(each, problem, count=1_000_000) for each in (match, fresh))
     assert size == pytest.approx(new_size, rel=0.1)
     assert kept == pytest.approx(new_kept, abs=0.01)
     assert kept > 0.98
