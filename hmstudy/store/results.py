@@ -183,7 +183,7 @@ class Results:
             # A branch that is out of the study for now has not been scored by code that was edited since.
             for name in (name for name, digest in arm.scores.items() if digest != self.manifest.scores[name]):
                 columns = [name] if name in waves else ["truth_kept", "perfect"] * name.startswith(TRUTH_OF)
-                waves.loc[(waves[["problem", "condition", "branch"]] == arm.label).all(axis=1), columns] = None
+                waves.loc[(waves[["problem", "condition", "branch"]] == list(arm.label)).all(axis=1), columns] = None
         return waves
 
     @cached_property

@@ -37,7 +37,7 @@ def test_a_biased_approximation_shrinks_the_space_round_the_simulators_truth(tmp
     match = hm.history_match(problem, 2, 20, 1, folder=tmp_path)
     size, kept, perfect = scored(match, problem, dear, 30_000)
     assert kept > 0.98
-    assert size < min(3 * perfect, scored(hm.history_match(problem_with(), 2, 20, 1), problem, dear, 30_000)[0] / 3)
+    assert size < min(2 * perfect, scored(hm.history_match(problem_with(), 2, 20, 1), problem, dear, 30_000)[0] / 3)
     made = match.runs.fillna({"approximation": ""}).groupby(["wave", "approximation"]).size()
     assert 37 < made[:, ""].sum() + 0.05 * (made.sum() - made[:, ""].sum()) <= 40
     assert made[2, "noise"] < made[2, ""] + 5

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import betainc
 
 from hmstudy.emulators.adaptive.average import Average
 from hmstudy.emulators.gp.process import GaussianProcess, arrays_under
@@ -13,7 +15,7 @@ from hmstudy.emulators.protocol import Emulator, State, Summary
 from hmstudy.problem import Array, Limits, Prediction, Scale
 from hmstudy.seeds import Seed
 
-NUDGE, MOST_SLOPES = 0.01, 10
+NUDGE, MOST_SLOPES, CHANCE = 0.01, 10, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +119,22 @@ class Linked(Emulator):
     def owed_to_approximations(self, cube: Array) -> dict[str, float]:
         latent, brought = self._parts(cube)
         shares = np.mean(brought**2 / (latent[1:].sum(axis=0) + np.sum(brought**2, axis=0) + 1e-300), axis=1)
-        return dict(zip(self.approximations, shares.tolist(), strict=True))
+        return dict(zip(self.approximations, (shares * self._related).tolist(), strict=True))
+
+    @cached_property
+    def _related(self) -> Array:
+        """Whether each approximation goes with the simulator at its runs more closely than chance would have it.
+
+        The link's slope on one that does not is an accident, and more runs of it would buy nothing.
+        """
+        cube, outputs = self.link.runs[0][:, : self.space.dimension], self.left_out()[0]
+        values = self.cheap.moments(cube)[0]
+        for column, each in zip(values.T, self.approximations.values(), strict=True):
+            distances, rows = KDTree(each.runs[0]).query(cube)
+            column[distances < 1e-9] = self.scale.forward(each.runs[1][rows[distances < 1e-9]])
+        with np.errstate(all="ignore"):
+            unexplained = 1 - np.corrcoef(outputs, values.T)[0, 1:] ** 2
+        return betainc(max(len(cube) - 2, 1) / 2, 0.5, unexplained.clip(0, 1)) < CHANCE
 
     def left_out(self) -> tuple[Array, Prediction]:
         """Return the checks of the link. The approximations' own runs are not left out."""
