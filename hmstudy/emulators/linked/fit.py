@@ -27,7 +27,7 @@ from hmstudy.problem.tempering import tempered
 
 PARTICLES, MOVES, MEMBERS, MOST_SAMPLED_RUNS = 80, 5, 6, 120
 # With fewer of the simulator's runs an input, a form that is chosen from them alone is too sure of itself.
-RUNS_TO_STAND_ALONE = 6
+RUNS_TO_STAND_ALONE = 12
 # Errors at new points of the tuning pairs were this much larger, in variance, than the link expected.
 MARGIN = 1.5
 
