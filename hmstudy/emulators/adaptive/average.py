@@ -12,7 +12,7 @@ from hmstudy.emulators.adaptive.edges import Edges
 from hmstudy.emulators.adaptive.far_runs import FarRuns
 from hmstudy.emulators.adaptive.mixing import Mixture
 from hmstudy.emulators.gp.form import Form
-from hmstudy.emulators.gp.process import ANCHORS, GaussianProcess, arrays_under, with_variance
+from hmstudy.emulators.gp.process import ANCHORS, GaussianProcess, arrays_under, numbered_states, with_variance
 from hmstudy.emulators.protocol import Emulator, State, Summary
 from hmstudy.problem import Array, Limits, Prediction
 from hmstudy.seeds import Seed
@@ -184,16 +184,13 @@ class Average(Emulator):
         return f"<Emulator of {self.output!r}: {self.kind}, {runs} runs, {forms} form{'s' * (forms > 1)}>"
 
     def state(self) -> State:
-        meta: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN} | {"members": []}
+        meta: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN}
         arrays = {name: np.array(getattr(self, name), float) for name in _TUPLES}
         for name in _DOUBTS:
             if doubt := getattr(self, name):
                 arrays |= {f"{name}.{each.name}": getattr(doubt, each.name) for each in fields(doubt)}
-        for number, member in enumerate(self.members):
-            inner_meta, inner = member.state()
-            meta["members"].append(inner_meta)
-            arrays |= {f"{number}.{name}": value for name, value in inner.items()}
-        return meta, arrays
+        meta["members"], inner = numbered_states(self.members)
+        return meta, arrays | inner
 
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "Average":

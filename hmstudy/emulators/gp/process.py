@@ -1,6 +1,6 @@
 """The built-in emulator: a Gaussian process, of which regression is a special case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any
@@ -273,6 +273,13 @@ _PARTS: dict[str, Any] = {
     "widening": Widening,
     "cells": Cells,
 }
+
+
+def numbered_states(parts: Iterable[Any]) -> tuple[list[dict[str, Any]], dict[str, Array]]:
+    """Return the plain data of several emulators, and all their arrays under names that begin with their positions."""
+    states = [part.state() for part in parts]
+    arrays = {f"{at}.{name}": value for at, (_, inner) in enumerate(states) for name, value in inner.items()}
+    return [meta for meta, _ in states], arrays
 
 
 def arrays_under(arrays: dict[str, Array], part: str) -> dict[str, Array]:

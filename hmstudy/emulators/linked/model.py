@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.special import betainc
 
 from hmstudy.emulators.adaptive.average import Average
-from hmstudy.emulators.gp.process import GaussianProcess, arrays_under
+from hmstudy.emulators.gp.process import GaussianProcess, arrays_under, numbered_states
 from hmstudy.emulators.protocol import Emulator, State, Summary
 from hmstudy.problem import Array, Limits, Prediction, Scale
 from hmstudy.seeds import Seed
@@ -191,14 +191,10 @@ class Linked(Emulator):
         return f"<Emulator of {self.output!r}: {len(self.link.runs[1])} runs of the simulator, and {cheap}>"
 
     def state(self) -> State:
-        meta: dict[str, Any] = {"names": list(self.approximations), "parts": [], "last_shortfall": self.last_shortfall}
-        meta["scale"] = {} if self.scale.linear else asdict(self.scale)
-        arrays = {"bounds": np.array(self.bounds_declared)}
-        for number, part in enumerate((self.link, *self.approximations.values())):
-            inner_meta, inner = part.state()
-            meta["parts"].append(inner_meta)
-            arrays |= {f"{number}.{name}": value for name, value in inner.items()}
-        return meta, arrays
+        parts, inner = numbered_states((self.link, *self.approximations.values()))
+        meta: dict[str, Any] = {"names": list(self.approximations), "parts": parts}
+        meta |= {"last_shortfall": self.last_shortfall, "scale": {} if self.scale.linear else asdict(self.scale)}
+        return meta, {"bounds": np.array(self.bounds_declared)} | inner
 
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "Linked":
