@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test test-first-half test-second-half lint benchmark
+.PHONY: study test test-first-half test-second-half test-slurm test-lowest test-wheel lint benchmark
 
 study: .venv/.product
 	$(BIN)/hmstudy run studies/paper.toml
@@ -18,6 +18,12 @@ test-first-half:
 
 test-second-half:
 	$(BIN)/pytest -p no:cacheprovider $(SECOND_HALF)
+
+# Needs root, and Debian's slurm-wlm and munge. The cluster lives in a namespace that has only loopback, where Slurm
+# resolves no address unless there is one besides 127.0.0.1.
+test-slurm: .venv/.development
+	HMSTUDY_TEST_SLURM=1 unshare --net sh -c \
+		'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec $(BIN)/pytest tests/slurm'
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from inspect import currentframe
 from traceback import extract_tb, walk_stack
 
+from hmstudy.progress import erase
+
 _PACKAGE = __file__.removesuffix("errors.py")
 
 
@@ -55,4 +57,5 @@ def warn(notes: Iterable[str]) -> None:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
     depth = next((at for at, name in enumerate(modules) if name.partition(".")[0] not in ("hmstudy", "contextlib")), 0)
     for note in notes:
+        erase()
         warnings.warn(note, MatchWarning, stacklevel=depth + 1)

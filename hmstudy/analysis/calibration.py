@@ -19,6 +19,7 @@ from hmstudy.errors import InputError
 from hmstudy.problem import Array, require_count
 from hmstudy.problem.priors import InputPrior, priors_of
 from hmstudy.problem.tempering import tempered
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -97,6 +98,7 @@ def _prior_draws(source: Any, count: int, within_nroy: bool, seed: Seed) -> tupl
     return _Model(subject, False), subject.space.uniform(count, seed.rng())
 
 
+@stage("drawing from the posterior")
 @one_thread
 def posterior(
     source: Any,
@@ -141,6 +143,7 @@ def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
     return float(np.clip(np.nan_to_num(sizes.min(), nan=1), 1, len(cube)))
 
 
+@stage("searching for the best fit")
 @one_thread
 def best_fit(source: Any, *, starts: int = 5, steps: int = 100, seed: int | None = 0) -> BestFit:
     """Find the input of highest likelihood under the emulators, climbing from NROY space's best `starts` points.

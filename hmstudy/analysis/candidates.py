@@ -16,6 +16,7 @@ from hmstudy.matching.history import History
 from hmstudy.problem import Array, find_column, require_count
 from hmstudy.problem.cells import has_array
 from hmstudy.problem.problem import candidates_of
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.simulators.copies import further_columns
 from hmstudy.workers import one_thread
@@ -23,6 +24,7 @@ from hmstudy.workers import one_thread
 MOST_TRUTHS, FEWEST_LEFT = 500, 8
 
 
+@stage("ranking observations")
 @one_thread
 def rank_observations(
     match: Any,

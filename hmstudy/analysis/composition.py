@@ -16,6 +16,7 @@ from hmstudy.analysis.truth import true_outputs
 from hmstudy.examples.builtin import builtin
 from hmstudy.matching.history import REVISION
 from hmstudy.problem import Array, Field, Problem, Target
+from hmstudy.progress import stage
 from hmstudy.simulators.running import all_runs_of
 
 GRID = 160
@@ -35,6 +36,7 @@ class Composition:
     """The output's `variance` and `weighted_variance` by `branch` and `wave`, as means over replicates with `_se`."""
 
 
+@stage("weighing NROY space")
 def composition(
     source: Any,
     output: str | None = None,

@@ -11,6 +11,7 @@ from hmstudy.analysis.subject import Subject
 from hmstudy.designs.space_filling import farthest_first
 from hmstudy.errors import InputError
 from hmstudy.problem import Array, require_count
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -18,6 +19,7 @@ ENDS = (0.025, 0.975)
 FEWEST_CANDIDATES, CANDIDATES_EACH, MAX_MEMBERS = 1000, 10, 10_000
 
 
+@stage("choosing input sets")
 @one_thread
 def projection_ensemble(
     source: Any, count: int = 10, forecasts: Sequence[str] | str | None = None, *, seed: int | None = 0

@@ -25,6 +25,7 @@ from hmstudy.nroy.region import NROY
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.volume import TAIL
 from hmstudy.problem import Array, Target
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -46,6 +47,7 @@ class Estimate:
         return f"{self.value:.1%} (95% interval {self.low:.1%} to {self.high:.1%})"
 
 
+@stage("estimating the truth kept")
 @one_thread
 def truth_kept(match: Any, *, wave: int | None = None, seed: int | None = 0) -> Estimate:
     """Estimate the chance that NROY space still holds the true input, with a 95% interval, from the runs alone.

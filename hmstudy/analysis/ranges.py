@@ -8,12 +8,14 @@ from scipy.stats import ks_2samp
 
 from hmstudy.analysis.subject import Subject
 from hmstudy.problem import Array, Input
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 
 FEASIBLE_POINTS = 4000
 LIMITS = {"low": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "high": 1.0}
 
 
+@stage("finding the ranges that are left")
 def nroy_ranges(source: Any, wave: int | None = None, *, seed: int | None = 0) -> pd.DataFrame:
     """Return each input's `low`, `p05`, `median`, `p95` and `high` over a sample of NROY space, in its own units.
 

@@ -16,6 +16,7 @@ from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.problem import Array, Field, require_count
 from hmstudy.problem.coordinates import Coordinates
 from hmstudy.problem.fields import MAX_FIELD_VALUES, Prior
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -50,6 +51,7 @@ class Reality:
         return f"Reality of {self.output}: {len(self.draws):,} draws\n{self.summary()}"
 
 
+@stage("estimating reality")
 @one_thread
 def reality(
     match: Any,

@@ -13,6 +13,7 @@ from hmstudy.analysis.subject import Subject, pick, pick_each
 from hmstudy.analysis.surfaces import SCRAMBLES, Surfaces, field_surfaces, number_surfaces, with_limits
 from hmstudy.errors import InputError
 from hmstudy.problem import Array, Input, Space, require_count
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -49,6 +50,7 @@ def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> pd.Da
     return sobol_tables(source, output, **options)[1]
 
 
+@stage("computing Sobol indices")
 @one_thread
 def sobol_tables(
     source: Any,
@@ -141,6 +143,7 @@ def _first_and_total(f_a: Array, f_b: Array, f_ab: Array) -> Array:
     return np.vstack([indices.reshape(len(f_a), -1).T[:-1] for indices in (found.first_order, found.total_order)])
 
 
+@stage("computing main effects")
 @one_thread
 def main_effects(
     source: Any,

@@ -11,6 +11,7 @@ from scipy.special import pdtr
 from hmstudy.analysis.descent import Descent
 from hmstudy.analysis.subject import Subject
 from hmstudy.problem import Array, require_count
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
@@ -21,6 +22,7 @@ LEAST_COUNT = 10
 MAX_SEARCHED_PAIRS, SEARCH_STARTS = 10, 30
 
 
+@stage("judging target by target")
 def ruled_out_by_target(
     source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
 ) -> pd.DataFrame:
@@ -32,6 +34,7 @@ def ruled_out_by_target(
     return TargetVerdicts.of(source, wave, points, seed).by_target()
 
 
+@stage("judging target by target")
 def target_conflicts(
     source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
 ) -> pd.DataFrame:

@@ -12,12 +12,14 @@ from hmstudy.analysis.subject import Subject, pick_each
 from hmstudy.errors import InputError
 from hmstudy.problem import Array, Input, Space, require_count
 from hmstudy.problem.cells import as_column
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import one_thread
 
 TOLERATED_OUTSIDE, MOST_ROUNDS = 0.01, 50
 
 
+@stage("drawing forecasts")
 @one_thread
 def uncertainty(
     source: Any,

@@ -11,6 +11,7 @@ from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError, warn
 from hmstudy.problem import APPROXIMATION, MAX_RUNS, Input, Output, Space, Target, require_count
 from hmstudy.problem.cells import has_array
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.simulators.runs import refuse_mixed_models
 from hmstudy.strategies import roles
@@ -18,6 +19,7 @@ from hmstudy.strategies.own import FITS
 from hmstudy.workers import one_thread
 
 
+@stage("fitting an emulator")
 @one_thread
 def fit_emulator(
     inputs: Mapping[str, Input],

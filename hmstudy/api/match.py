@@ -23,6 +23,7 @@ from hmstudy.matching.history import REVISION, History
 from hmstudy.matching.revising import changes_between, judged_again, revised, today
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import Problem
+from hmstudy.progress import counted
 from hmstudy.signals import unwinding_on_sigterm
 from hmstudy.simulators.earlier_runs import require_same_earlier
 from hmstudy.simulators.ensemble import Source
@@ -299,7 +300,8 @@ class HistoryMatch:
             sizes = (schedule + schedule[-1:] * (waves + (done := self.history.waves_of_runs)))[done : done + waves]
             check_sizes(self.history, budget.sure_sizes(sizes))
             self.history = self._made_by(same_simulator)
-            for left, size in zip(range(waves, 0, -1), sizes, strict=True):
+            planned = zip(range(waves, 0, -1), sizes, strict=True)
+            for left, size in counted("waves", planned, len(budget.sure_sizes(sizes))):
                 if budget.why_stop(self.history):
                     break
                 self._become(replace(self.history, size=size), keeper, left)

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from hmstudy.api.results import Results
 from hmstudy.cluster.compute import Compute
 from hmstudy.errors import HmstudyError, warn
+from hmstudy.progress import Progress, tallies
 from hmstudy.signals import unwinding_on_sigterm
 from hmstudy.store.folder import Folder, Location, default_out
 from hmstudy.study.definition import Study
-from hmstudy.study.events import Progress
 from hmstudy.study.file import load_study
 from hmstudy.study.launch import Launch
 from hmstudy.study.revision import revise_folder
@@ -24,7 +24,7 @@ def run_study(
     only: Collection[int] = (),
     overwrite: bool = False,
     same_simulator: bool = False,
-    progress: Progress = lambda what, done, total: None,
+    progress: Progress | None = None,
 ) -> Results:
     """Run an `hm.Study` or a study file, or carry on from what `out` holds.
 
@@ -34,7 +34,8 @@ def run_study(
     at all succeeds, that is an error.
     """
     launch = Launch.of(study, out, replicates, only, overwrite=overwrite, same_simulator=same_simulator)
-    results = Results(carry_out(launch, cpus, address, progress))
+    with tallies() as shown:
+        results = Results(carry_out(launch, cpus, address, progress or shown))
     if len(failures := results.failures):
         message = f"{len(failures):,} of {results.planned:,} matches failed. The first cause: {failures['cause'][0]}"
         if results.waves.empty:
@@ -49,7 +50,7 @@ def revise_study(
     *,
     cpus: int | None = None,
     address: str | None = None,
-    progress: Progress = lambda what, done, total: None,
+    progress: Progress | None = None,
 ) -> Results:
     """Revise every match in `out` to the problem that the study now states, as `HistoryMatch.revise` does.
 
@@ -57,8 +58,8 @@ def revise_study(
     """
     plan = study if isinstance(study, Study) else load_study(study, simulator=False)
     folder = Folder(out or default_out(plan.name))
-    with unwinding_on_sigterm(), Compute(cpus, address) as compute:
-        if not revise_folder(plan, folder, compute.work_through, progress):
+    with unwinding_on_sigterm(), Compute(cpus, address) as compute, tallies() as shown:
+        if not revise_folder(plan, folder, compute.work_through, progress or shown):
             warn([f"The problem is as {folder} has it, so nothing is judged again."])
     return Results(folder)
 

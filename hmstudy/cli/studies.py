@@ -30,8 +30,8 @@ def run(
     from hmstudy.api.results import load
     from hmstudy.api.results import write_report as write
     from hmstudy.api.studies import carry_out
-    from hmstudy.cli.progress import progress_bars
     from hmstudy.cli.summary import show_notes, show_status
+    from hmstudy.progress import tallies
     from hmstudy.store.status import status
     from hmstudy.study.launch import Launch
 
@@ -39,7 +39,7 @@ def run(
     if dry_run:
         typer.echo(launch.describe_work())
         return
-    with progress_bars() as progress:
+    with tallies(say) as progress:
         folder = carry_out(launch, cpus, address, progress)
     outcome, results = status(folder), load(folder)
     show_notes(results.table("waves", ["notes"]).to_dict("records"), outcome.planned, console)
@@ -60,12 +60,12 @@ def revise(
     """Judge the stored runs again, under the problem that the study file now states. No run is made."""
     from hmstudy.api.results import write_report as write
     from hmstudy.api.studies import revise_study
-    from hmstudy.cli.progress import progress_bars
     from hmstudy.cli.summary import show_notes, show_status
+    from hmstudy.progress import tallies
     from hmstudy.store.layout import REPORT
     from hmstudy.store.status import status
 
-    with progress_bars() as progress:
+    with tallies(say) as progress:
         results = revise_study(study, out, cpus=cpus, address=address, progress=progress)
     outcome, waves = status(results.folder), results.table("waves", ["notes"])
     last = waves.drop_duplicates(["problem", "condition", "branch", "replicate"], keep="last")
@@ -117,13 +117,13 @@ def database(
 
     The same command resumes a build that was cut short, and a larger --runs adds to a finished one.
     """
-    from hmstudy.cli.progress import progress_bars
     from hmstudy.cluster.compute import Compute
+    from hmstudy.progress import tallies
     from hmstudy.study.database import DatabaseFile
     from hmstudy.study.file import load_study
 
     file = DatabaseFile.asked_for(load_study(study), output, runs, same_simulator)
-    with Compute(cpus, address) as compute, progress_bars() as progress:
+    with Compute(cpus, address) as compute, tallies(say) as progress:
         total, failed = file.build(lambda: compute.workers, progress)
     say(f"{total:,} runs" + (f", of which {failed:,} failed; see the column `failure`" if failed else ""))
     typer.echo(file)

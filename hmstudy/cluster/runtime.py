@@ -19,11 +19,14 @@ from ray._common.network_utils import is_localhost, parse_address
 from ray._private import ray_constants, services, utils
 from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
-from hmstudy.cluster.tasks import USERS_HOME
+from hmstudy.cluster.tasks import EMBEDDED, USERS_HOME
 from hmstudy.errors import HmstudyError, InputError
+from hmstudy.machine import allowed_cpus, allowed_memory
 from hmstudy.signals import in_main_thread, uninterrupted, unwinding_on_sigterm
 
 CONNECT_SECONDS = 10
+OBJECTS_SHARE, MOST_OBJECT_BYTES = 0.2, 2 * 10**9
+"""The size of an embedded Ray's object store. What does not fit there goes to disk."""
 LONGEST_TEMPORARY_PATH = 30
 """The longest temporary directory, in bytes, that Ray can use: its sockets lie below it, in paths of at most 107."""
 HTTP2_GREETING, HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
@@ -46,24 +49,21 @@ def connected(cpus: int | None = None, address: str | None = None) -> Iterator[N
             scratch = stack.enter_context(private_scratch())
             stack.callback(_stop_embedded)
             with uninterrupted(), loopback_only(scratch):
-                _init(
-                    "local",
-                    num_cpus=cpus or allowed_cpus(),
-                    num_gpus=0,
-                    include_dashboard=False,
-                    _temp_dir=str(scratch),
-                )
+                _init("local", include_dashboard=False, _temp_dir=str(scratch), **_allocation(cpus))
         yield
 
 
-def allowed_cpus() -> int:
-    """Return the CPUs that this process was given. Ray sees a container's share, but not `taskset` or Slurm's."""
-    limits = [utils.get_num_cpus(override_docker_cpu_warning=True)]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    if allocated := os.environ.get("SLURM_CPUS_ON_NODE"):
-        limits.append(int(allocated))
-    return max(1, int(min(limits)))
+def _allocation(cpus: int | None) -> dict[str, Any]:
+    """Return the resources of an embedded Ray. By itself it sees a container's share, but not `taskset` or Slurm's."""
+    memory = allowed_memory()
+    objects = int(min(max(OBJECTS_SHARE * memory, ray_constants.OBJECT_STORE_MINIMUM_MEMORY_BYTES), MOST_OBJECT_BYTES))
+    return {
+        "num_cpus": cpus or max(1, min(allowed_cpus(), utils.get_num_cpus(override_docker_cpu_warning=True))),
+        "num_gpus": 0,
+        "object_store_memory": objects,
+        "_memory": memory - objects,
+        "labels": {EMBEDDED: "true"},
+    }
 
 
 def _init(address: str, **options: Any) -> None:

@@ -17,6 +17,7 @@ from hmstudy.files.reading import stream_table
 from hmstudy.files.writing import write_csv
 from hmstudy.matching.history import History
 from hmstudy.nroy.region import NROY
+from hmstudy.progress import stage
 from hmstudy.store.folder import Folder
 from hmstudy.store.parquet import RowGroups
 
@@ -38,9 +39,11 @@ def screen_file(history: History, points: Path, output: Path | BinaryIO, compute
     def blocks() -> Iterator[Any]:
         nonlocal kept, rows
         numbered = enumerate(stream_table(points, space.varying, fixed, switches=switches, texts=texts))
-        for block, inside, count in compute.at_need.map(judge, numbered):
-            kept, rows = kept + inside, rows + count
-            yield block
+        with stage("rows screened") as progress:
+            for block, inside, count in compute.at_need.map(judge, numbered):
+                kept, rows = kept + inside, rows + count
+                progress.done = rows
+                yield block
 
     if isinstance(output, Path):
         with Folder(output.parent).writing(output.name) as stream:

@@ -5,6 +5,7 @@ Everything is pickled here and not by Ray, whose arrays arrive read-only: Numba 
 
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -22,6 +23,8 @@ from hmstudy.errors import HmstudyError
 from hmstudy.workers import MOST_TRIES, Item, Lost, Result
 
 USERS_HOME = "HMSTUDY_USERS_HOME"
+EMBEDDED = "hmstudy-embedded"
+"""The label of an embedded Ray's one node, which no other will ever join."""
 TASKS_PER_CPU = 2
 FURTHER_AHEAD = 4
 """Simulator runs are all needed, so more of them are queued: enough to fill the CPUs while other branches fit."""
@@ -78,7 +81,7 @@ class RayWorkers:
         self, function: Callable[[Item], Iterator[Result]], items: Iterable[Item], cpus: float = 1
     ) -> Iterator[list[Result] | Lost]:
         """Each task's results arrive together at its end. An error is raised last, so that it costs no other task."""
-        _require_room(cpus)
+        _check_room(cpus)
         failure = None
         with closing(_Tasks(partial(_listed, function), items, cpus)) as tasks:
             while started := tasks.top_up(int(FURTHER_AHEAD / min(cpus, 1) * self._in_flight())):
@@ -131,12 +134,17 @@ class _Tasks:
             ray.cancel(task)
 
 
-def _require_room(cpus: float) -> None:
-    """Refuse a run that no node has room for, as Ray would wait for ever. A cluster with no CPUs may yet grow."""
-    if cpus > 1:
-        largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
-        if 0 < largest < cpus:
-            raise HmstudyError(f"each run asks for {cpus:g} CPUs, but the largest node has {largest:g}")
+def _check_room(cpus: float) -> None:
+    """If no node has room for a run, say that it waits for one. An embedded Ray cannot grow, so there it is refused."""
+    if cpus <= 1:
+        return
+    nodes = [node for node in ray.nodes() if node["Alive"]]
+    if (largest := max(node["Resources"].get("CPU", 0) for node in nodes)) < cpus:
+        need = f"each run asks for {cpus:g} CPUs, but the largest node has {largest:g}"
+        if any(EMBEDDED in node["Labels"] for node in nodes):
+            raise HmstudyError(need)
+        # Ray relays what an actor prints to the driver.
+        print(f"Waiting for a larger node to join the cluster: {need}.", file=sys.stderr, flush=True)
 
 
 def driver_workers(cpus: int | None) -> RayWorkers:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from hmstudy.errors import InputError, blaming
 from hmstudy.problem import Array, Limits, Prediction, Scale, Space, Target
+from hmstudy.progress import counted
 from hmstudy.seeds import Seed
 from hmstudy.workers import blocks, one_thread
 
@@ -53,7 +54,7 @@ class Emulator(ABC):
         """Return the mean and variance of a run at each row of `points`. The variance includes the noise."""
         columns = self.space.columns(points)
         mean, variance = np.empty((2, len(points)))
-        for block in blocks(len(points), BLOCK):
+        for block in counted("predicting blocks", list(blocks(len(points), BLOCK))):
             mean[block], variance[block] = self.prediction(self.space.columns_to_cube(columns, block)).moments()
         return mean, variance
 

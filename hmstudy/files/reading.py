@@ -12,21 +12,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
 
 from hmstudy.errors import InputError
 from hmstudy.files.decoding import open_text
-from hmstudy.files.header import SEARCHED_LINES, find_header, locate, tidy
+from hmstudy.files.header import locate, tidy
 from hmstudy.files.numbers import to_floats
 from hmstudy.files.summaries import refuse_summaries
 from hmstudy.files.text import BLOCK_CELLS, Block, text_blocks
+from hmstudy.files.workbooks import sheet_lines
 from hmstudy.problem import MAX_RUNS
+from hmstudy.progress import stage
 
 MAX_BYTES = 2 * 10**9
 MAX_WORKBOOK_BYTES = 10**8
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
+@stage("reading a table")
 def read_table(
     path: str | PathLike[str],
     names: Sequence[str],
@@ -79,7 +81,7 @@ def stream_table(
                     yield _frame(block, positions, switches, texts, others)
         if empty:
             raise InputError("there are no rows under the header")
-    except (InputError, pa.ArrowException, CalamineError, csv.Error) as error:
+    except (InputError, pa.ArrowException, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
 
 
@@ -129,7 +131,8 @@ def _blocks(
     if signature == b"PAR1":
         yield from _parquet_blocks(path, names, optional, others)
     elif signature in WORKBOOK_SIGNATURES:
-        yield from text_blocks(_sheet_lines(path, names or optional), [*names, *optional])
+        check_size(path, MAX_WORKBOOK_BYTES)
+        yield from text_blocks(sheet_lines(path, names or optional), [*names, *optional])
     else:
         with open_text(path) as lines:
             yield from text_blocks(lines, [*names, *optional])
@@ -148,27 +151,6 @@ def _parquet_blocks(
         for batch in file.iter_batches(BLOCK_CELLS // len(labels), columns=labels):
             rows = np.arange(done + 1, (done := done + len(batch)) + 1)
             yield Block([tidy(label) for label in batch.schema.names], pa.table(batch).columns, rows)
-
-
-def _sheet_lines(path: Path, names: Sequence[str]) -> list[str]:
-    """Return the workbook's sheet that has the wanted columns, as tab-separated lines."""
-    check_size(path, MAX_WORKBOOK_BYTES)
-    with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
-    sheets = {}
-    for title in book.sheet_names:
-        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-        sheets[title] = ["\t".join(map(_quoted, row)) + "\n" for row in rows]
-    matches = {title: find_header(lines[:SEARCHED_LINES], names).matches for title, lines in sheets.items()}
-    if len(complete := [title for title in sheets if matches[title] >= len(names)]) > 1:
-        raise InputError(f"the sheets {', '.join(map(repr, complete))} all have these columns; save one by itself")
-    return sheets[max(sheets, key=matches.__getitem__)]
-
-
-def _quoted(cell: object) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    return '"' + " ".join(str(cell).splitlines()).replace('"', '""') + '"'
 
 
 def check_size(path: Path, limit: int, prefix: str = "") -> None:

@@ -13,6 +13,7 @@ from hmstudy.matching.driver import require_a_good_run, require_room
 from hmstudy.matching.history import Ensemble, History
 from hmstudy.matching.revising import ensemble_of_revision, revised
 from hmstudy.problem import APPROXIMATION, Array, Problem
+from hmstudy.progress import stage
 from hmstudy.simulators.ensemble import Source, read_ensemble
 from hmstudy.simulators.joining import labels_of
 from hmstudy.simulators.new_runs import Addition, sort_out
@@ -20,6 +21,7 @@ from hmstudy.simulators.runs import BAND, await_retry, by_model, gathered, joine
 from hmstudy.workers import Workers
 
 
+@stage("reading runs")
 def read_addition(history: History, source: Source, outputs: Any = None, approximation: str | None = None) -> Addition:
     """Find what a table adds to a match, and check that the match can take it. Nothing is changed."""
     problem, known = history.problem, _without_retries(history).every_run

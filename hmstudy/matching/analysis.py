@@ -23,6 +23,7 @@ from hmstudy.nroy.domains import Box, Survey, at_points_of
 from hmstudy.nroy.parts import label_parts
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import APPROXIMATION, Array, Output
+from hmstudy.progress import counted, stage
 from hmstudy.simulators.runs import by_model, joined
 from hmstudy.strategies.protocol import Evidence, Judgement
 from hmstudy.workers import IN_PROCESS, Workers, one_thread
@@ -32,6 +33,7 @@ class TooFewRunsError(HmstudyError):
     """The runs that a wave has are not enough to make it. They are kept, and more can join them."""
 
 
+@stage("ruling out")
 def analyse_wave(
     history: History, ensemble: Ensemble, workers: Workers = IN_PROCESS, draw: int = 0, fit: Fit | None = None
 ) -> Wave:
@@ -51,6 +53,8 @@ def analyse_wave(
     numbers = [name for name in (*targets, *problem.forecasts) if name not in arrays]
     # Only the default emulator knows where it has no runs, and a revision may have opened such places.
     fit = fit_hierarchy if revises else fit or strategy.fit(number)
+    if workers is IN_PROCESS:  # Otherwise this process's memory is not the limit.
+        strategy.check_memory(history, evidence, len(numbers))
     results = _fit_all(history, evidence, cheap, numbers, fit, draw, workers)
     emulators = {each.emulator.output: each.emulator for each in results if each.emulator}
     judged = sum(output in emulators for output in targets)
@@ -185,7 +189,8 @@ def _fit_all(
     requests = map(request, outputs)
     if len(cheap):
         probes, requests = probes_of(history), map(with_cheap, requests)
-    return list(workers.map(partial(fit_and_check, fit, settings.strategy.cumulative), requests))
+    fits = workers.map(partial(fit_and_check, fit, settings.strategy.cumulative), requests)
+    return list(counted("fitting emulators", fits, len(outputs)))
 
 
 @one_thread

@@ -18,6 +18,7 @@ from hmstudy.matching.history import Ensemble, History
 from hmstudy.matching.shares import share_out
 from hmstudy.problem import APPROXIMATION, MAX_RUNS, Problem, require_count
 from hmstudy.problem.fields import MAX_FIELD_VALUES
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.simulators.running import Record, all_runs_of, make_runs, mark_for_retry, outputs_in
 from hmstudy.simulators.runs import BAND, by_model, gathered, models_of, next_number
@@ -53,6 +54,7 @@ def require_room(history: History, more_runs: int) -> None:
         raise InputError(f"{runs:,} runs of {cells:,} cells are past the limit of {MAX_FIELD_VALUES:,} numbers in all")
 
 
+@stage("designing")
 def design_wave(history: History, size: int, workers: Workers = IN_PROCESS, draw: int = 0) -> pd.DataFrame:
     """Return `size` points, each `repeats` times, numbered on from the finished waves. There may be fewer left.
 

@@ -16,6 +16,7 @@ from hmstudy.matching.history import History
 from hmstudy.nroy.fields.test import FieldTest
 from hmstudy.problem import Problem
 from hmstudy.problem.cells import has_array, stacked_cells
+from hmstudy.progress import stage
 from hmstudy.simulators.runs import joined
 from hmstudy.workers import Workers, one_thread
 
@@ -33,6 +34,7 @@ def field_names(problem: Problem, runs: pd.DataFrame) -> list[str]:
     return [*problem.fields, *(name for name in problem.forecasts if has_array(runs[name]).any())]
 
 
+@stage("emulating fields")
 @one_thread
 def analyse_fields(
     history: History, runs: pd.DataFrame, cheap: pd.DataFrame, fresh: int, cutoff: float, workers: Workers

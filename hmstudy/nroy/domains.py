@@ -13,6 +13,7 @@ from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.subset import subset_simulation, towards_least_implausible
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Array, Space
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import Workers, blocks
 
@@ -68,6 +69,7 @@ class Box(Domain):
     def __init__(self, space: Space) -> None:
         self.space, self.size = space, math.inf
 
+    @stage("sampling NROY space")
     def survey(self, screen: Screen, count: int, seed: Seed, workers: Workers) -> Survey:
         volume, cube = reject(screen, count, seed, workers)
         if volume is None:

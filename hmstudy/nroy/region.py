@@ -18,6 +18,7 @@ from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Array, Field, Problem, Target, require_count
+from hmstudy.progress import counted
 from hmstudy.seeds import Seed
 from hmstudy.workers import IN_PROCESS, Workers, blocks, one_thread
 
@@ -102,7 +103,7 @@ class NROY:
     def _by_block(self, function: Any, points: pd.DataFrame, outside: bool | float) -> Array:
         columns = self.space.columns(points)
         results = np.full(len(points), outside)
-        for block in blocks(len(points), self.screen.block):
+        for block in counted("screening blocks", list(blocks(len(points), self.screen.block))):
             cube = self.space.columns_to_cube(columns, block)
             inside = slice(None) if max(cube.max(), -cube.min()) <= EDGE else np.abs(cube).max(axis=1) <= EDGE
             results[block][inside] = function(cube[inside])

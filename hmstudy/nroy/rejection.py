@@ -9,6 +9,7 @@ import numpy as np
 from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Array
+from hmstudy.progress import counted
 from hmstudy.seeds import Seed
 from hmstudy.workers import Workers, blocks
 
@@ -66,4 +67,5 @@ def _count(screen: Screen, seed: Seed, shard: tuple[int, int]) -> int:
 def count_survivors(screen: Screen, points: int, seed: Seed, workers: Workers) -> Volume:
     """Return the volume estimated by screening a fixed number of uniform points."""
     shards = ((number, block.stop - block.start) for number, block in enumerate(blocks(points, FIXED_SHARD)))
-    return Volume.of_fixed_sample(sum(workers.map(partial(_count, screen, seed), shards)), points)
+    counts = workers.map(partial(_count, screen, seed), shards)
+    return Volume.of_fixed_sample(sum(counted("screening shards", counts, -(-points // FIXED_SHARD))), points)

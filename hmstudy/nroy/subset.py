@@ -14,6 +14,7 @@ from hmstudy.nroy.screen import Screen
 from hmstudy.nroy.volume import TAIL, Volume
 from hmstudy.problem import Array
 from hmstudy.problem.particles import Particles
+from hmstudy.progress import counted
 from hmstudy.seeds import Seed
 from hmstudy.workers import Workers
 
@@ -86,7 +87,9 @@ def subset_simulation(screen: Screen, wanted: int, seed: Seed, workers: Workers)
     """Return the volume and up to `wanted` points or, for an empty space, 0 and the least implausible point found."""
     population = max(POPULATION, wanted // 3)
     seeds = [seed.child("island", number) for number in range(ISLANDS)]
-    islands = list(workers.map(partial(_island, screen, population), seeds))
+    islands = list(
+        counted("searches for a tiny space", workers.map(partial(_island, screen, population), seeds), ISLANDS)
+    )
     screened = sum(island.screened for island in islands)
     reached = [island for island in islands if island.reached]
     if not reached:

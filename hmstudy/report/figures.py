@@ -6,6 +6,7 @@ from typing import ParamSpec
 
 from plotly.graph_objects import Figure
 
+from hmstudy.progress import stage
 from hmstudy.report import field_views, views
 from hmstudy.report.charts.style import Spec
 
@@ -14,6 +15,7 @@ Arguments = ParamSpec("Arguments")
 
 def _figure(view: Callable[Arguments, Spec]) -> Callable[Arguments, Figure]:
     @wraps(view, assigned=["__doc__"])
+    @stage("drawing a figure")
     def plot(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
         return Figure(view(*args, **kwargs))
 

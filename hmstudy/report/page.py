@@ -14,6 +14,7 @@ from plotly.offline import get_plotlyjs
 
 from hmstudy.analysis.subject import history_of
 from hmstudy.errors import InputError
+from hmstudy.progress import stage
 from hmstudy.report import contents, views
 from hmstudy.report.blocks import Block
 from hmstudy.report.sections.findings import state_of
@@ -26,6 +27,7 @@ from hmstudy.workers import one_thread
 COMPARISON = "comparison.html"
 
 
+@stage("writing the report")
 @one_thread
 def write_page(sources: Sequence[Any], path: str | PathLike[str] | None) -> Path | str:
     """Write the report of one match, or of the results of one or more studies, and return where it is."""

@@ -113,6 +113,7 @@ def _in_growing_calls(simulator: Simulator, batch: Batch) -> Iterator[Outcomes |
     """Make ever larger calls for as long as size costs next to nothing.
 
     A cheap simulator ends here, in one task and the same calls every time. A slow one leaves after a call or two.
+    No call is much larger than all before it together, so quick runs cannot lead a call to take many slow ones.
     """
     simulator.takes_one_run(list(batch.inputs))  # This loads a function, which must not count as its time.
     seconds: list[float] = []
@@ -128,4 +129,4 @@ def _in_growing_calls(simulator: Simulator, batch: Batch) -> Iterator[Outcomes |
         if done >= len(batch) or hopeless or seconds[-1] > min(worthwhile, SLOW_SECONDS):
             yield _Pace(batch[done:], max(1, int(size * worthwhile / max(seconds[-1], worthwhile))))
             return
-        size *= 16 if size > 1 and seconds[-1] < QUICK_SECONDS else 2
+        size *= 2

@@ -10,8 +10,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
-from functools import lru_cache
-from itertools import count
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,14 +24,16 @@ from hmstudy.errors import HmstudyError, InputError
 from hmstudy.files.arrays import holds_arrays
 from hmstudy.files.decoding import open_text
 from hmstudy.files.writing import write_csv
-from hmstudy.problem import GIVEN, Problem, require_count, require_positive
+from hmstudy.problem import GIVEN, MAX_RUNS, Problem, require_count, require_positive
 from hmstudy.problem.cells import as_column
+from hmstudy.simulators.batch_jobs import QueuedRun, run_as_jobs
 from hmstudy.simulators.bundle import MAX_BUNDLE_BYTES, Bundle, file_part
-from hmstudy.simulators.fingerprint import Fingerprint
-from hmstudy.simulators.process import run_process
+from hmstudy.simulators.fingerprint import Fingerprint, digest_of
+from hmstudy.simulators.process import new_attempt, run_process
 from hmstudy.simulators.program_output import read_outputs
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
 from hmstudy.simulators.run_files import read_run
+from hmstudy.simulators.slurm import Submission, is_sbatch, submit
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 OWN_PLACEHOLDERS = ("run", "seed", "python")
@@ -54,6 +55,7 @@ class Command(Simulator):
     Outputs are read from `output_file` in it, or else from standard output.
     `columns` maps the problem's names for outputs to the program's, where they differ.
     `folder`, `files`, `template` and arguments that name a file are relative to `base`.
+    If the program is `sbatch`, each run is a Slurm job, which is waited for, and picked up again after an interruption.
     """
 
     arguments: Sequence[str]
@@ -87,6 +89,10 @@ class Command(Simulator):
         object.__setattr__(self, "base", Path(self.base).absolute())
         object.__setattr__(self, "bundle", Bundle.of(self.base, self._files_to_send()))
         self._require_program()
+        if is_sbatch(self.arguments[0]):
+            vars(self).update(needs_workers=False, batch_size=MAX_RUNS)
+            if not (self.template or self.files):  # Otherwise the script may be one that each run gets for itself.
+                Submission.of(self.arguments[1:], self.base)
 
     def _files_to_send(self) -> list[Path]:
         listed = [self.base / name for name in (*self.files, *filter(None, [self.template]))]
@@ -157,11 +163,28 @@ class Command(Simulator):
         return parts
 
     def run(self, batch: Batch) -> Iterator[Outcomes]:
+        if not self.needs_workers:
+            version = self._version + repr(sorted(self.parameters.items()))
+            yield from run_as_jobs([self._queued(one, version) for one in batch.split(1)], self.arguments[0])
+            return
         for one in batch.split(1):
             for _ in range(self.retries + 1):
-                if not (outcome := self._attempt(one, self._new_folder(one))).error:
+                if not (outcome := self._attempt(one, new_attempt(self._first_folder(one)))).error:
                     break
             yield outcome
+
+    def _first_folder(self, batch: Batch, suffix: str = "") -> Path:
+        return self.base / self.folder / f"run{batch.numbers[0]:05d}-seed{batch.seeds[0]}{suffix}"
+
+    def _queued(self, batch: Batch, version: str) -> QueuedRun:
+        def start(folder: Path) -> None:
+            if self.bundle.folder() != self.base:  # A job could not see a temporary copy.
+                raise HmstudyError(f"the simulator's files in {self.base} have changed, or cannot be seen from here")
+            words = self._prepare(batch, self.base, folder)
+            submit(words, folder, self.timeout, self.cpus, reads_log=not self.output_file)
+
+        first = self._first_folder(batch, "-" + digest_of(f"{version} {batch.point()}".encode())[:12])
+        return QueuedRun(first.resolve(), start, partial(self._ended, batch, self.base), self.retries)
 
     def read_again(self, batch: Batch, earlier: Mapping[str, Any]) -> Outcomes | None:
         if not isinstance(printed := earlier.get(PRINTED), str) or earlier.get(PRINTED_BY) != self._version:
@@ -193,11 +216,18 @@ class Command(Simulator):
         )
 
     def _attempt(self, batch: Batch, folder: Path) -> Outcomes:
-        output = folder / (self.output_file or STDOUT)
+        source = self.bundle.folder()
         try:
-            self._start(batch, folder)
+            run_process(self._prepare(batch, source, folder), folder, self.timeout)
         except HmstudyError as error:
-            return Outcomes(batch, {}, f"{error} (logs in {folder})")
+            return self._ended(batch, source, folder, str(error))
+        return self._ended(batch, source, folder, "")
+
+    def _ended(self, batch: Batch, source: Path, folder: Path, failure: str) -> Outcomes:
+        """Return the outcome of a run that has ended, with a `failure` if it is known to have gone wrong."""
+        if failure := failure or self._changed_file(source, folder):
+            return Outcomes(batch, {}, f"{failure} (logs in {folder})")
+        output = folder / (self.output_file or STDOUT)
         try:
             return self._outcome(batch, output)
         except InputError as error:
@@ -207,51 +237,45 @@ class Command(Simulator):
                     kept = {PRINTED: [file.read()], PRINTED_BY: [self._version]}
             return Outcomes(batch, kept, f"{error} (logs in {folder})")
 
-    def _new_folder(self, batch: Batch) -> Path:
-        """Make a folder that did not exist, so that no attempt can read an earlier one's outputs."""
-        name = f"run{batch.numbers[0]:05d}-seed{batch.seeds[0]}"
-        for attempt in count(1):
-            folder = self.base / self.folder / (name if attempt == 1 else f"{name}-{attempt}")
-            with suppress(FileExistsError):
-                folder.mkdir(parents=True)
-                break
-        return folder
-
-    def _start(self, batch: Batch, folder: Path) -> None:
-        """Fill the run's folder, and run the program in it."""
-        source = self.bundle.folder()
+    def _filled(self, batch: Batch, text: str) -> str:
         values = {"run": batch.numbers[0], "seed": batch.seeds[0], "python": sys.executable}
         values |= {**self.parameters, **batch.point()}
+        return PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
 
-        def fill(text: str) -> str:
-            return PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
-
+    def _prepare(self, batch: Batch, source: Path, folder: Path) -> list[str]:
+        """Give the run's folder its inputs and its copies of the files in `source`, and return the arguments."""
         for name in self.files:
             own = folder / (self.base / name).relative_to(self.base)
             own.parent.mkdir(parents=True, exist_ok=True)
             original = source / own.relative_to(folder)
-            (shutil.copytree if original.is_dir() else shutil.copy)(original, own)
+            (partial(shutil.copytree, dirs_exist_ok=True) if original.is_dir() else shutil.copy)(original, own)
         if self.output_file:  # One that came among the copies is some other run's.
             (folder / self.output_file).unlink(missing_ok=True)
         (folder / self.input_file).parent.mkdir(parents=True, exist_ok=True)
         if self.template:
             text = (source / self.template).read_bytes().decode(errors="surrogateescape")
-            (folder / self.input_file).write_bytes(fill(text).encode(errors="surrogateescape"))
+            (folder / self.input_file).write_bytes(self._filled(batch, text).encode(errors="surrogateescape"))
         else:
             _write_inputs(folder / self.input_file, batch.point())
-
-        arguments = [
-            str(source / word) if self._names_a_file(word, source) and not (folder / word).exists() else fill(word)
+        return [
+            str(source / word)
+            if self._names_a_file(word, source) and not (folder / word).exists()
+            else self._filled(batch, word)
             for word in self.arguments
         ]
-        run_process(arguments, folder, self.timeout)
+
+    def _changed_file(self, source: Path, folder: Path) -> str:
+        """Say which shared file has changed while a run was made, or nothing."""
+        named = {source / word for word in self.arguments if not (folder / word).exists()}
         for name, content in self.bundle.files:
-            shared = source / name
-            if str(shared) in arguments and not (shared.is_file() and shared.read_bytes().startswith(content)):
-                raise HmstudyError(
+            if (shared := source / name) in named and not (
+                shared.is_file() and shared.read_bytes().startswith(content)
+            ):
+                return (
                     f"{name} changed during the run, and all runs share that file. If the program writes it, delete "
                     f"it from {self.base} or list it in `files`, so that each run has its own"
                 )
+        return ""
 
 
 def _column(value: Any) -> Any:

@@ -22,7 +22,7 @@ class Database(Simulator):
     `columns` maps the problem's names to the table's, where they differ.
     """
 
-    batch_size = MAX_ROWS
+    batch_size, needs_workers = MAX_ROWS, False
 
     def __init__(self, source: Source, columns: Mapping[str, str] | None = None) -> None:
         self.source = source

@@ -3,8 +3,9 @@
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, count, takewhile
 from pathlib import Path
 
 from hmstudy.errors import HmstudyError
@@ -40,8 +41,31 @@ def run_process(arguments: Sequence[str], folder: Path, timeout: float | None) -
             _end_group(watchdog, program)
     if status:
         ending = f"exit status {status}" if status > 0 else f"killed by signal {-status} ({signal.strsignal(-status)})"
-        last_words = _tail(folder / "stderr.txt") or _tail(folder / "stdout.txt")
-        raise HmstudyError(ending + f": {last_words}" * bool(last_words))
+        raise HmstudyError(failure_in(folder, ending))
+
+
+def failure_in(folder: Path, ending: str) -> str:
+    """Return how a run ended, followed by the last lines of its logs."""
+    last_words = _tail(folder / "stderr.txt") or _tail(folder / "stdout.txt")
+    return ending + f": {last_words}" * bool(last_words)
+
+
+def _attempt_folders(first: Path) -> Iterator[Path]:
+    return chain([first], (first.with_name(f"{first.name}-{attempt}") for attempt in count(2)))
+
+
+def attempts_at(first: Path) -> list[Path]:
+    """Return the folders of all attempts so far at the run whose first folder this is."""
+    return list(takewhile(Path.exists, _attempt_folders(first)))
+
+
+def new_attempt(first: Path) -> Path:
+    """Make a folder that did not exist, so that no attempt can read an earlier one's outputs."""
+    for folder in _attempt_folders(first):
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
 
 
 def _end_group(watchdog: subprocess.Popen[bytes], program: subprocess.Popen[bytes] | None) -> None:
@@ -58,6 +82,8 @@ def _end_group(watchdog: subprocess.Popen[bytes], program: subprocess.Popen[byte
 
 
 def _tail(log: Path) -> str:
+    if not log.exists():
+        return ""
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - LOG_BYTES_SHOWN))
         return " | ".join(line.strip() for line in file.read().decode(errors="replace").strip().splitlines()[-3:])

@@ -60,6 +60,8 @@ class Simulator(ABC):
     """How many CPUs are reserved for each call."""
     batch_size: int | None = 1
     """How many runs a call gets. With None, that is found by timing."""
+    needs_workers = True
+    """Whether its calls are work to share out. One that only looks runs up, or waits for them, is called in place."""
     names_only_outputs = True
     """Whether every name that it gives was meant as an output. A program's log names other things too."""
 

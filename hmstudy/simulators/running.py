@@ -15,6 +15,7 @@ from hmstudy.files.arrow import stacked
 from hmstudy.nroy.domains import Box, Domain, at_points_of
 from hmstudy.problem import Array, Problem
 from hmstudy.problem.inputs import shown
+from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.simulators.batching import in_batches
 from hmstudy.simulators.fingerprint import Fingerprint
@@ -139,16 +140,18 @@ def make_runs(
     tables = []
     if len(rest := still_to_run(problem, design, finished)):
         watch = _Watch(problem, rest, seen)
-        for arrived in _outcomes(problem, rest, seed, finished[await_retry(finished)], workers):
-            if made_by and (edits := made_by.edits(as_simulator(problem.simulator).read_at_each_run())):
-                watch.edited = f"{edits[0]} changed while runs were being made"
-            tables.append(stacked([watch.table_of(outcomes) for outcomes in arrived]))
-            record(tables[-1])
-            if complaint := watch.complaint():
-                mark_for_retry(gathered([finished, *tables]), record)
-                raise HmstudyError(complaint)
-            if perf_counter() > deadline:
-                break
+        with stage("runs", len(rest)) as progress:
+            for arrived in _outcomes(problem, rest, seed, finished[await_retry(finished)], workers):
+                if made_by and (edits := made_by.edits(as_simulator(problem.simulator).read_at_each_run())):
+                    watch.edited = f"{edits[0]} changed while runs were being made"
+                tables.append(stacked([watch.table_of(outcomes) for outcomes in arrived]))
+                record(tables[-1])
+                progress.done += len(tables[-1])
+                if complaint := watch.complaint():
+                    mark_for_retry(gathered([finished, *tables]), record)
+                    raise HmstudyError(complaint)
+                if perf_counter() > deadline:
+                    break
     return unmarked(gathered([finished[~await_retry(finished)], *tables]))
 
 
@@ -172,8 +175,7 @@ def _outcomes(
             needed[row] = False
             yield [outcomes]
     if needed.any():
-        # Looking runs up is quicker than sending their table to a worker.
-        yield from in_batches(simulator, batch[needed], workers if simulator.all_runs(problem) is None else IN_PROCESS)
+        yield from in_batches(simulator, batch[needed], workers if simulator.needs_workers else IN_PROCESS)
 
 
 class _Watch:

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from pyarrow import fs
 from hmstudy.errors import DamagedError, HmstudyError, InputError
 
 Location = str | os.PathLike[str]
+OBJECT_STORES = ("s3", "gcs", "abfs")
 
 
 def default_out(name: str) -> Path:
@@ -28,6 +30,8 @@ class Folder:
             self._shown = re.sub(r"(?<=://)[^?]*@|\?.*", "", text).rstrip("/")
         else:
             self._shown = text = str(Path(text).expanduser().resolve())
+        if text.startswith("s3://") and "allow_delayed_open" not in text:  # A small file then takes one request.
+            text += f"{'&' if '?' in text else '?'}allow_delayed_open=true"
         try:
             self.files, root = fs.FileSystem.from_uri(text)
         except (OSError, pa.ArrowException) as error:
@@ -65,8 +69,9 @@ class Folder:
         return sorted(info.base_name for info in found if info.is_file and not info.base_name.startswith("."))
 
     def create(self) -> None:
-        with self.explaining_failure():
-            self.files.create_dir(self.root)
+        if self.files.type_name not in OBJECT_STORES:  # Those have no folders, only names with slashes.
+            with self.explaining_failure():
+                self.files.create_dir(self.root)
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Any]:
@@ -83,9 +88,20 @@ class Folder:
         with self.reading(name) as file:
             return bytes(file.read())
 
-    @contextmanager
-    def writing(self, name: str) -> Iterator[Any]:
+    def writing(self, name: str) -> AbstractContextManager[Any]:
         """Open a stream that takes the place of `name` once all of it is written."""
+        return self._uploading(name) if self.files.type_name in OBJECT_STORES else self._renaming(name)
+
+    @contextmanager
+    def _uploading(self, name: str) -> Iterator[Any]:
+        """Write to a local file first, because Arrow would publish an upload that an error had cut short."""
+        with self.explaining_failure(), TemporaryDirectory(prefix="hmstudy-") as scratch:
+            with pa.OSFile(whole := str(Path(scratch, "whole")), "wb") as stream:
+                yield stream
+            fs.copy_files(whole, self._path(name), destination_filesystem=self.files, use_threads=False)
+
+    @contextmanager
+    def _renaming(self, name: str) -> Iterator[Any]:
         unfinished = self._path(f".{name}.part")
         try:
             with self.explaining_failure():

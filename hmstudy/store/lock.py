@@ -1,9 +1,10 @@
 """One writer to a folder. A dead writer's lock does not block the next."""
 
+import errno
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
@@ -11,7 +12,9 @@ from filelock import FileLock, Timeout
 from hmstudy.errors import HmstudyError
 from hmstudy.store.folder import Folder
 
-LOCK = ".writer.lock"
+LOCK, LEASE = ".writer.lock", ".writer.lease"
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+"""What network file systems answer when they are mounted without locks."""
 HEARTBEAT_SECONDS = 2.0
 LEASE_SECONDS = 10.0
 
@@ -26,7 +29,7 @@ def writing(folder: Folder) -> Iterator[None]:
         yield
         return
     folder.create()
-    with _file_lock(folder) if folder.local else _lease(folder):
+    with _file_lock(folder) or _lease(folder):
         _held.add(holder)
         try:
             yield
@@ -35,16 +38,15 @@ def writing(folder: Folder) -> Iterator[None]:
 
 
 def has_writer(folder: Folder) -> bool:
-    if not folder.exists(LOCK):
+    if (beat := _last_beat(folder)) and time.time() - beat[1] < LEASE_SECONDS:
+        return True
+    if not (folder.local and folder.exists(LOCK)):
         return False
-    if not folder.local:
-        beat = _last_beat(folder)
-        return beat is not None and time.time() - beat[1] < LEASE_SECONDS
     try:
-        with FileLock(folder.local / LOCK, timeout=0):
+        with FileLock(folder.local / LOCK, timeout=0, fallback_to_soft=False):
             return False
     except OSError as error:
-        # Any other error is a folder that we may read but not write.
+        # Any other error is a folder that has no locks, or that we may read but not write.
         return isinstance(error, Timeout)
 
 
@@ -52,21 +54,24 @@ def _busy(folder: Folder) -> HmstudyError:
     return HmstudyError(f"another hmstudy is writing to {folder}. Wait for it to end, or choose another folder.")
 
 
-@contextmanager
-def _file_lock(folder: Folder) -> Iterator[None]:
-    """The operating system releases this lock when its holder dies."""
+def _file_lock(folder: Folder) -> AbstractContextManager[object] | None:
+    """Take a lock that the operating system releases when its holder dies. Return None if the folder has no locks."""
+    if not folder.local:
+        return None
     try:
         # The short wait is for `has_writer`, which holds the lock for an instant.
-        held = FileLock(f"{folder.local}/{LOCK}").acquire(timeout=0.5)
+        return FileLock(folder.local / LOCK, fallback_to_soft=False).acquire(timeout=0.5)
     except Timeout:
         raise _busy(folder) from None
-    with held:
-        yield
+    except OSError as error:
+        if error.errno in NO_LOCKS:
+            return None
+        raise
 
 
 def _last_beat(folder: Folder) -> tuple[str, float] | None:
     try:
-        writer, when = folder.read(LOCK).decode().split()
+        writer, when = folder.read(LEASE).decode().split()
     except FileNotFoundError:
         return None
     return writer, float(when)
@@ -74,7 +79,7 @@ def _last_beat(folder: Folder) -> tuple[str, float] | None:
 
 @contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
-    """An object store has no locks, so the writer keeps rewriting a file. One that has stopped changing is dead."""
+    """Where there are no locks, the writer keeps rewriting a file. One that has stopped changing is dead."""
     # Watching for a change needs no agreement between two machines' clocks.
     seen, deadline = _last_beat(folder), time.monotonic() + LEASE_SECONDS
     while seen and time.monotonic() < deadline:
@@ -87,7 +92,7 @@ def _lease(folder: Folder) -> Iterator[None]:
 
     def beat() -> None:
         # Of one length always: Arrow asks for an object's size and then its bytes, and a beat can come between.
-        folder.write(LOCK, f"{me} {time.time():020.6f}".encode())
+        folder.write(LEASE, f"{me} {time.time():020.6f}".encode())
 
     def keep_beating() -> None:
         while not released.wait(HEARTBEAT_SECONDS):
@@ -106,4 +111,4 @@ def _lease(folder: Folder) -> Iterator[None]:
     finally:
         released.set()
         heart.join()
-        folder.delete(LOCK)
+        folder.delete(LEASE)

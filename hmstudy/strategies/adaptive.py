@@ -13,7 +13,7 @@ import pandas as pd
 
 from hmstudy.designs.space_filling import cluster_centres, farthest_first
 from hmstudy.emulators.adaptive.fit import fit_adaptive
-from hmstudy.emulators.fitting import Fit, FitRequest, require_few_points
+from hmstudy.emulators.fitting import MAX_POINTS, Fit, FitRequest, require_few_points
 from hmstudy.emulators.linked.fit import fit_hierarchy
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.cut import Cut
@@ -81,9 +81,12 @@ class Adaptive(BuiltInStrategy):
 
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
         good = match.runs[match.runs["status"] != "failed"]
-        require_few_points(
-            int(min(len(good.drop_duplicates(match.problem.space.names)) + sum(sizes), match.domain.size))
-        )
+        points = int(min(len(good.drop_duplicates(match.problem.space.names)) + sum(sizes), match.domain.size))
+        require_few_points(points)
+
+    def check_memory(self, match: MatchSoFar, evidence: Evidence, outputs: int) -> None:
+        good = evidence.training[evidence.training["status"] != "failed"]
+        require_few_points(min(len(good.drop_duplicates(match.problem.space.names)), MAX_POINTS), outputs)
 
     def design_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
         return () if wave == 1 else ("adaptive",)

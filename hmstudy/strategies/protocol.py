@@ -169,6 +169,9 @@ class BaseStrategy(ABC):
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
         """Raise InputError if further waves with so many distinct points could not be fitted."""
 
+    def check_memory(self, match: MatchSoFar, evidence: Evidence, outputs: int) -> None:  # noqa: B027  It is optional.
+        """Raise InputError if this process could not hold the next wave's emulators of so many outputs together."""
+
     @abstractmethod
     def design_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
         """Return a key that is equal for matches which, after the same waves, draw the same design.

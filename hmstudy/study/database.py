@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from hmstudy.errors import InputError
 from hmstudy.problem import Problem
+from hmstudy.progress import Progress
 from hmstudy.seeds import Seed
 from hmstudy.simulators.database import MAX_ROWS
 from hmstudy.simulators.running import all_runs_of, as_simulator, make_runs, still_to_run
@@ -25,7 +26,6 @@ from hmstudy.store.problems import describe
 from hmstudy.store.record import Record
 from hmstudy.store.steps import name_of
 from hmstudy.study.definition import Study
-from hmstudy.study.events import Progress
 from hmstudy.workers import IN_PROCESS, Workers
 
 BLOCK = 20_000

@@ -33,5 +33,3 @@ class Stopped:
 
 Event = Ran | Made | Stopped
 Tell = Callable[[Event], None]
-Progress = Callable[[str, int, int | None], None]
-"""Is told what is being counted, how many are done, and how many there will be."""

@@ -9,6 +9,7 @@ from hmstudy.errors import HmstudyError, InputError, warn
 from hmstudy.matching.driver import check_sizes
 from hmstudy.matching.history import History
 from hmstudy.problem import Problem, require_count
+from hmstudy.progress import Progress
 from hmstudy.simulators.database import Database
 from hmstudy.simulators.running import fingerprint_of
 from hmstudy.store import format1
@@ -23,7 +24,6 @@ from hmstudy.store.writer import Writer, locked, merged_plan, writing
 from hmstudy.study.backlog import Backlog
 from hmstudy.study.database import DatabaseFile, UniformRuns
 from hmstudy.study.definition import Study
-from hmstudy.study.events import Progress
 from hmstudy.study.file import load_study
 from hmstudy.study.plan import manifest_of
 from hmstudy.study.schedule import Schedule

@@ -1,12 +1,14 @@
 """Making whatever a results folder has lost again, from its record of runs alone."""
 
 from hmstudy.errors import DamagedError, HmstudyError
+from hmstudy.progress import stage
 from hmstudy.store.databases import stored_problems
 from hmstudy.store.folder import Folder
 from hmstudy.store.writer import writing
 from hmstudy.study.schedule import Schedule
 
 
+@stage("mending the folder")
 def repair(folder: Folder, damage: DamagedError) -> None:
     """Mend a folder in which a reader has met `damage`. No simulator is called. Raises DamagedError if it cannot."""
     try:

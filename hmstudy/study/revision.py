@@ -7,6 +7,7 @@ from typing import Any
 from hmstudy.errors import InputError
 from hmstudy.matching.revising import changes_between, revised, today
 from hmstudy.problem import Problem
+from hmstudy.progress import Progress
 from hmstudy.simulators.earlier_runs import require_same_earlier
 from hmstudy.simulators.fingerprint import Fingerprint
 from hmstudy.store.databases import stored_problems
@@ -17,7 +18,6 @@ from hmstudy.store.problems import restore
 from hmstudy.store.results import Results
 from hmstudy.store.writer import Writer, writing
 from hmstudy.study.definition import Study
-from hmstudy.study.events import Progress
 from hmstudy.study.plan import manifest_of
 from hmstudy.study.schedule import Schedule
 

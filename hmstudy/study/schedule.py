@@ -6,12 +6,13 @@ from functools import partial
 
 from hmstudy.examples.builtin import builtin
 from hmstudy.problem import Problem
+from hmstudy.progress import Progress
 from hmstudy.store.course import Course
 from hmstudy.store.manifest import Arm
 from hmstudy.store.writer import Writer
 from hmstudy.study.backlog import Backlog
 from hmstudy.study.definition import Study
-from hmstudy.study.events import Event, Made, Progress, Ran, Stopped
+from hmstudy.study.events import Event, Made, Ran, Stopped
 from hmstudy.study.job import Job
 from hmstudy.study.replicate import Match, Replicate
 from hmstudy.study.sweeps import varied

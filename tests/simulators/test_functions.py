@@ -158,7 +158,7 @@ def test_a_mistake_in_a_function_is_named(simulator, message):
 @pytest.mark.parametrize(
     ("seconds", "tasks", "largest"),
     [
-        (lambda rows: 1e-3 + 1e-6 * rows, 1, 165),
+        (lambda rows: 1e-3 + 1e-6 * rows, 1, 73),
         (lambda rows: 0.5 + 1e-4 * rows, 1, 73),
         (lambda rows: 0.5 * rows, 198, 2),
         (lambda rows: 3600 * rows, 200, 1),

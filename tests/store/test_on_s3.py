@@ -2,7 +2,7 @@
 
 import boto3
 import pytest
-from moto.server import ThreadedMotoServer
+from moto.server import DomainDispatcherApplication, ThreadedMotoServer
 from toy_study import assert_same
 from typer.testing import CliRunner
 
@@ -34,7 +34,7 @@ def test_a_study_writes_to_s3_and_resumes_from_it(uri, toy, twin):
         toy.run(out=uri)
     toy.tell("interrupt", None)
     assert len(hm.load(uri).waves) == 1
-    Folder(uri).write(lock.LOCK, b"a-writer-that-died 0")
+    Folder(uri).write(lock.LEASE, b"a-writer-that-died 0")
 
     outcome = CliRunner().invoke(app, ["run", str(toy.path), "--out", uri, "--cpus", "0"])
     assert outcome.exit_code == 0, outcome.output
@@ -61,5 +61,23 @@ def test_every_heartbeat_has_one_length_so_that_a_reader_never_gets_a_torn_one(u
         with monkeypatch.context() as patch:
             patch.setattr(lock.time, "time", lambda moment=moment: moment)
             with lock.writing(Folder(uri)):
-                lengths.add(len(Folder(uri).read(lock.LOCK)))
+                lengths.add(len(Folder(uri).read(lock.LEASE)))
     assert len(lengths) == 1
+
+
+def test_a_file_is_one_upload_and_an_error_publishes_nothing(uri, monkeypatch):
+    requests, answer = [], DomainDispatcherApplication.__call__
+
+    def noting(self, environment, respond):
+        requests.append(environment["REQUEST_METHOD"])
+        return answer(self, environment, respond)
+
+    folder = Folder(uri)
+    monkeypatch.setattr(DomainDispatcherApplication, "__call__", noting)
+    folder.create()
+    folder.write("name", b"whole")
+    assert requests == ["PUT"]
+    with pytest.raises(KeyboardInterrupt), folder.writing("name") as stream:
+        stream.write(b"part")
+        raise KeyboardInterrupt
+    assert folder.read("name") == b"whole"

@@ -16,6 +16,7 @@ from hmstudy.emulators.field.model import FieldModel, Patterns
 from hmstudy.emulators.fitting import FitRequest
 from hmstudy.emulators.linked.fit import fit_linked, surer
 from hmstudy.problem import Array, Output, Space, Target
+from hmstudy.progress import counted
 from hmstudy.seeds import Seed
 from hmstudy.workers import Workers, blocks, one_thread
 
@@ -109,7 +110,7 @@ def _fit(runs: FieldRuns, workers: Workers) -> FieldModel:
         for number in range(scores.shape[1])
     ]
     fit: Any = fit_linked if runs.cheap else fit_average
-    features: tuple[Any, ...] = tuple(workers.map(one_thread(fit), requests))
+    features: tuple[Any, ...] = tuple(counted("features", workers.map(one_thread(fit), requests), len(requests)))
     left_out = np.transpose([_left_out(feature, local) for feature in features], (1, 2, 0))
     return FieldModel(
         space=runs.space,

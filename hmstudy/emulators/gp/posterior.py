@@ -132,8 +132,8 @@ class Posterior:
 
     @cached_property
     def moments_products(self) -> KernelProducts:
-        """A function of points that gives the mean, |L^-1 t|^2 and |R'^-1 h - Q' L^-1 t|^2."""
-        lower = self.share * self.inverse_factor if self.kernel.correlated else np.empty((0, 0))
+        """A function of points that gives the mean, |L^-1 k|^2 and |R'^-1 h - Q' L^-1 t|^2, where t = share k."""
+        lower = self.inverse_factor if self.kernel.correlated else np.empty((0, 0))
         return self._products(lower, np.hstack([-self.share * self.trend_weights[self._sources].T, self.inverse_r]))
 
     def mean(self, points: Array) -> Array:
@@ -146,7 +146,7 @@ class Posterior:
         The variance leaves out the nugget's share, which is `nugget_variance`.
         """
         mean, explained, trend = self.moments_products(points)
-        return mean, self.scale * (np.maximum(self.share - explained, 0) + trend)
+        return mean, self.scale * (np.maximum(self.share - self.share**2 * explained, 0) + trend)
 
     @property
     def nugget_variance(self) -> float:

@@ -153,15 +153,17 @@ class KernelProducts:
         def reals(*parts: Array) -> list[Array]:
             return [np.array(part, dtype, order="C") for part in parts]
 
-        panels, groups = [], []
-        if lower is not None and dense is not None:
-            # Each panel of a triangle stops at the diagonal, which halves the work.
-            panels = [pack(lower[top : top + PANEL_ROWS, : top + PANEL_ROWS])[0] for top in range(0, count, PANEL_ROWS)]
-            groups = [0] * len(panels) + [1] * -(-len(dense) // PANEL_ROWS)
-            panels += list(pack(spaced(dense)))
-        linear, packed = reals(spaced(linear), np.concatenate([np.empty((0, PANEL_ROWS)), *panels]).ravel())
-        depths = np.array([len(panel) for panel in panels], np.intp)
-        shared = (basis.factors, linear, packed, depths, np.array(groups, np.intp))
+        triangle = () if lower is None else range(0, count, PANEL_ROWS)
+        full = pack(spaced(np.empty((0, linear.shape[1])) if dense is None else dense))
+        # Each panel of a triangle stops at the diagonal, which halves the work.
+        depths = np.array([*(min(top + PANEL_ROWS, count) for top in triangle), *map(len, full)], np.intp)
+        packed, ends = np.empty((depths.sum(), PANEL_ROWS), dtype), depths.cumsum()
+        for top, end, depth in zip(triangle, ends, depths, strict=False):
+            assert lower is not None
+            packed[end - depth : end] = pack(lower[top : top + PANEL_ROWS, :depth])[0]
+        packed[len(packed) - full.size // PANEL_ROWS :] = full.reshape(-1, PANEL_ROWS)
+        (linear,), groups = reals(spaced(linear)), np.arange(len(depths)) >= len(triangle)
+        shared = (basis.factors, linear, packed.ravel(), depths, groups.astype(np.intp))
         work = linear.size + packed.size + 12 * (len(basis) + len(runs))
         if isinstance(kernel, ProductKernel):
             fill = partial(_factored, kernel, (kernel.lift(runs), kernel.shares, kernel.smoothness / 3, *shared))
