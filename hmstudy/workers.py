@@ -1,6 +1,7 @@
 """The way a wave maps work over shards: in this process here, as Ray tasks in `cluster`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
@@ -65,12 +66,16 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def blas_on_one_thread() -> AbstractContextManager[Any]:
+    return _blas().limit(limits=1)
+
+
 def _on_one_thread(function: Callable[..., Result], args: Any, kwargs: Any) -> Result:
     if _limited.get():  # Setting the limit again would cost more than a small prediction does.
         return function(*args, **kwargs)
     token = _limited.set(True)
     try:
-        with _blas().limit(limits=1):
+        with blas_on_one_thread():
             return function(*args, **kwargs)
     finally:
         _limited.reset(token)

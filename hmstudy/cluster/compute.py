@@ -1,20 +1,23 @@
 """Where work is done. Ray is neither imported nor started until there is work for it."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 from hmstudy.errors import InputError
+from hmstudy.machine import allowed_cpus
 from hmstudy.problem import require_count
-from hmstudy.workers import IN_PROCESS, InProcess, Item, Result, Workers
+from hmstudy.workers import IN_PROCESS, InProcess, Item, Result, Workers, blas_on_one_thread
 
 if TYPE_CHECKING:
     from hmstudy.study.schedule import Schedule
 
-RAY_START_SECONDS = 3.0
+SECONDS_BEFORE_RAY = 15.0
 
 
 class Compute:
@@ -47,7 +50,9 @@ class Compute:
     @property
     def at_need(self) -> Workers:
         """Workers for one stream of short items, which may be over before Ray would have started."""
-        return self.workers if self._address or self._cpus == 0 else _InProcessAtFirst(self)
+        if self._address or self._cpus == 0:
+            return self.workers
+        return _ThreadsAtFirst(self, self._cpus or allowed_cpus())
 
     def work_through(self, schedule: "Schedule") -> None:
         if self.workers is IN_PROCESS:
@@ -58,14 +63,22 @@ class Compute:
             ActorPool(schedule, self._cpus).work()
 
 
-class _InProcessAtFirst(InProcess):
-    def __init__(self, compute: Compute) -> None:
-        self._compute = compute
+class _ThreadsAtFirst(InProcess):
+    """Maps on threads, which suffice for screening as it seldom holds the GIL, and goes on to Ray if that lasts."""
+
+    def __init__(self, compute: Compute, threads: int) -> None:
+        self._compute, self._threads = compute, threads
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        waiting, deadline = iter(items), time.monotonic() + RAY_START_SECONDS
+        waiting, started, deadline = iter(items), deque[Future[Result]](), time.monotonic() + SECONDS_BEFORE_RAY
+        # Each thread's own limit on BLAS would otherwise lift the others' as it ended.
+        with blas_on_one_thread(), ThreadPoolExecutor(self._threads) as pool:
+            for item in waiting:
+                started.append(pool.submit(function, item))
+                if len(started) > self._threads:
+                    yield started.popleft().result()
+                if time.monotonic() > deadline:
+                    break
+            yield from (each.result() for each in started)
         for item in waiting:
-            if time.monotonic() > deadline:
-                yield from self._compute.workers.map(function, chain([item], waiting))
-            else:
-                yield function(item)
+            yield from self._compute.workers.map(function, chain([item], waiting))

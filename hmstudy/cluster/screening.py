@@ -60,8 +60,9 @@ def _judge(nroy: NROY, source: str, as_parquet: bool, numbered: tuple[int, pd.Da
     """
     number, block = numbered
     _require_judgeable(nroy, source, block)
-    kept = nroy.contains(block)
-    block = block.drop(columns=VERDICTS, errors="ignore").assign(implausibility=nroy.implausibility(block), nroy=kept)
+    scores = nroy.implausibility(block)
+    kept = scores < nroy.screen.cutoff
+    block = block.drop(columns=VERDICTS, errors="ignore").assign(implausibility=scores, nroy=kept)
     if as_parquet:
         return from_frame(block), int(kept.sum()), len(block)
     text = BytesIO()

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import log_ndtr, ndtri_exp
 
-from hmstudy.emulators.gp.bounds import UNKNOWN, Bound, Ladder, tighter
+from hmstudy.emulators.gp.bounds import Bound, Ladder, tighten
+from hmstudy.emulators.gp.compiled.jit import jit
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.rule import THREE_SIGMA
 from hmstudy.problem import Array, Target
@@ -24,6 +25,20 @@ SETTLING_COST = 500
 CLEAR = 5.0
 
 
+@jit
+def _settle_linear(
+    mean: Array, error: Array, least: float, most: Array, low: float, high: float, cutoff: float
+) -> tuple[Array, Array]:
+    """Do what `Judge._settle` does, in one pass, where the variances include the target's and no scale intervenes."""
+    sure, still_open = np.empty(len(mean), np.bool_), np.empty(len(mean), np.bool_)
+    inner, outer = cutoff * (1 - MARGIN) * np.sqrt(least), cutoff * (1 + MARGIN)
+    for i in range(len(mean)):
+        distance = max(low - mean[i], mean[i] - high, 0.0)
+        sure[i] = distance + error[i] < inner
+        still_open[i] = (distance - error[i] < outer * np.sqrt(most[i])) & (distance + error[i] >= inner)
+    return sure, still_open
+
+
 class Judge:
     """A test of points against one target, by one emulator. The emulator's bounds settle most verdicts early.
 
@@ -34,6 +49,7 @@ class Judge:
         self.target, self.emulator = target, emulator
         self._plans: dict[Emulator, tuple[float, int, list[Bound]]] = {}
         self.latent_ends = target.ends_on(emulator.scale)
+        self._finite_ends = np.clip(self.latent_ends, -1e300, 1e300).tolist()  # Compiled code assumes no infinities.
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle without the plans, whose bounds are large and may be with the receiver already."""
@@ -100,12 +116,11 @@ class Judge:
 
     def _settle(self, ladder: Ladder, bracket: Array, cutoff: float) -> tuple[Array, Array]:
         """Return masks of the points that a bracket shows to pass, and of those that it leaves undecided."""
-        (mean, error, variance), scale = bracket, self.emulator.scale
-        least, most = ladder.least_variance, ladder.most_variance(variance)
+        (mean, error), scale = bracket[:2], self.emulator.scale
+        least, most = ladder.least_variance, ladder.most_variance(bracket)
         if scale.linear:
-            distance, budget = self.target.distance(mean), self.target.floored_variance
-            sure = distance + error < cutoff * (1 - MARGIN) * np.sqrt(least + budget)
-            return sure, (distance - error < cutoff * (1 + MARGIN) * np.sqrt(most + budget)) & ~sure
+            budget = self.target.floored_variance
+            return _settle_linear(mean, error, least + budget, most + budget, *self._finite_ends, float(cutoff))
         low, high = mean - error, mean + error
         nearest = np.clip(np.clip(mean, *self.latent_ends), low, high)
         possible, sure = self.of_latent(nearest, most) < cutoff * (1 + MARGIN), np.zeros(len(mean), bool)
@@ -117,10 +132,11 @@ class Judge:
         """Return the selection of bounds that is cheapest on a few of the points. All give the same verdicts."""
         pilot = np.ascontiguousarray(points[:, :: points.shape[1] // PILOT_POINTS])
         # Selection number s holds the bounds whose bits are set in s.
-        brackets = np.broadcast_to(np.array([0, UNKNOWN, UNKNOWN])[:, None, None], (3, 1, pilot.shape[1]))
+        brackets = ladder.unknown(pilot.shape[1])
         for bound in ladder.rungs:
-            brackets = np.concatenate([brackets, tighter(brackets, bound(pilot)[:, None])], axis=1)
-        still_open = self._settle(ladder, brackets.reshape(3, -1), cutoff)[1].reshape(brackets.shape[1:])
+            copies = brackets.shape[1] // pilot.shape[1]
+            brackets = np.hstack([brackets, tighten(brackets.copy(), np.tile(bound(pilot), copies))])
+        still_open = self._settle(ladder, brackets, cutoff)[1].reshape(-1, pilot.shape[1])
         shares, spent = (still_open.sum(axis=1) + 0.5) / pilot.shape[1], np.zeros(1)
         for bound in ladder.rungs:
             spent = np.append(spent, spent + shares[: len(spent)] * (bound.cost + SETTLING_COST))
@@ -138,13 +154,13 @@ class Judge:
         if planned_cutoff != cutoff or len(cube) > 4 * planned_points:
             plan = self._plan(ladder, points, cutoff)
             self._plans[emulator] = cutoff, len(cube), plan
-        verdicts, rows, bracket = np.zeros(len(cube), bool), np.arange(len(cube)), None
+        verdicts, rows, bracket = np.zeros(len(cube), bool), np.arange(len(cube)), ladder.unknown(len(cube))
         for bound in plan:
-            bracket = bound(points) if bracket is None else tighter(bracket, bound(points))
-            sure, still_open = self._settle(ladder, bracket, cutoff)
+            sure, still_open = self._settle(ladder, tighten(bracket, bound(points)), cutoff)
             verdicts[rows[sure]] = True
-            left = np.flatnonzero(still_open)
-            rows, points, bracket = rows[left], points.take(left, axis=1), bracket.take(left, axis=1)
+            # Until a good share is settled, carrying those points along costs less than dropping them.
+            if len(left := np.flatnonzero(still_open)) < 0.9 * len(rows) or bound is plan[-1]:
+                rows, points, bracket = rows[left], points.take(left, axis=1), bracket.take(left, axis=1)
         verdicts[rows] = self._plain(points[: cube.shape[1]].T) < cutoff
         if len(exempt := ladder.exempt(cube)):
             verdicts[exempt] = self._plain(cube[exempt]) < cutoff

@@ -39,7 +39,7 @@ def numeric_columns(
         and (block := table.to_numpy()).dtype == float
     ):
         return list(block.T)
-    exact = set(table.columns) if table.columns.is_unique else set()
+    exact = table.columns if table.columns.is_unique else ()
     columns = []
     for name in names:
         # A column that is another name's exact spelling is never borrowed.

@@ -91,7 +91,7 @@ def test_points_screened_in_shards_get_the_verdicts_that_they_get_in_process(toy
     count = 1_000_000 if output.endswith("parquet") else 400_000
     points = history.problem.space.from_cube(np.random.default_rng(0).uniform(-1, 1, (count, 2)))
     points.assign(id=np.arange(count)).to_parquet(tmp_path / "points.parquet")
-    monkeypatch.setattr(compute, "RAY_START_SECONDS", -1)
+    monkeypatch.setattr(compute, "SECONDS_BEFORE_RAY", -1)
     monkeypatch.setattr("hmstudy.files.reading.BLOCK_CELLS", 300_000)
     with compute.Compute() as on_ray:
         kept, rows = screen_file(history, tmp_path / "points.parquet", tmp_path / output, on_ray)

@@ -53,7 +53,7 @@ def test_every_bound_holds(seed):
     mean, variance = posterior.moments(points)
     rounding = 1e-13 * (np.abs(posterior.alpha).sum() + np.abs(posterior.beta).sum())
     for bound in emulator.bounds.rungs:
-        centre, error, most = bound(points)
+        centre, error, most = bound(points)[:3]
         assert np.all(np.abs(centre - mean) <= error + rounding)
         assert np.all(variance <= most * (1 + 1e-7))
 

@@ -45,6 +45,11 @@ class Widening:
             Kernel(self.lengths, 0.0), self.places, Basis(()), np.vstack([self.squares, self.squares**0])
         )
 
+    @property
+    def cost(self) -> float:
+        """What a varying widening costs at one point, in float64 multiplications."""
+        return self._sums.cost
+
     @cached_property
     def _level(self) -> float:
         """The mean square used far from all runs, capped so that a few wild errors widen only their own places."""
