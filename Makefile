@@ -19,6 +19,15 @@ test-first-half:
 test-second-half:
 	$(BIN)/pytest -p no:cacheprovider $(SECOND_HALF)
 
+# Installs the wheel by itself, far from this checkout, and runs a study with it.
+test-wheel: .venv/.development
+	UV=$(CURDIR)/$(BIN)/uv sh tests/wheel.sh
+
+test-lowest: .venv/.development
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[dev]'
+	$(MAKE) -j2 BIN=.venv-lowest/bin test-first-half test-second-half
+
 # Needs root, and Debian's slurm-wlm and munge. The cluster lives in a namespace that has only loopback, where Slurm
 # resolves no address unless there is one besides 127.0.0.1.
 test-slurm: .venv/.development

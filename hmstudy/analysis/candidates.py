@@ -9,7 +9,7 @@ import pandas as pd
 
 from hmstudy.analysis.subject import Subject, history_of, pick
 from hmstudy.emulators.adaptive.fit import fit_adaptive
-from hmstudy.emulators.fitting import FitRequest, require_usable
+from hmstudy.emulators.fitting import FitRequest, UsableRuns, require_usable
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
 from hmstudy.matching.history import History
@@ -85,6 +85,8 @@ def _emulator(history: History, subject: Subject, name: str) -> Emulator:
             raise InputError(f'{label} has shape {column[arrays].iloc[0].shape}; name one cell, as in "{label}[0]"')
         column = column[arrays].map(lambda each: each[index])
     runs = runs[history.problem.space.names].assign(**{name: column})
-    request = FitRequest.of(history.problem.space, runs, name, seed=history.seed.child("candidate", name), targets=0)
+    request = FitRequest.of(
+        UsableRuns(history.problem.space, runs), name, seed=history.seed.child("candidate", name), targets=0
+    )
     require_usable(request)
     return fit_adaptive(request)

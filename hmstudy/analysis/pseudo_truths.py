@@ -15,7 +15,7 @@ from scipy.special import ndtr, pdtr, softmax
 from hmstudy.analysis.subject import history_of
 from hmstudy.emulators.adaptive.fit import fit_adaptive
 from hmstudy.emulators.diagnostics import OUT_OF_SAMPLE
-from hmstudy.emulators.fitting import FitRequest
+from hmstudy.emulators.fitting import FitRequest, UsableRuns
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
 from hmstudy.matching.history import History
@@ -95,7 +95,7 @@ def _best_emulator(history: History, output: str, seed: Seed) -> Emulator:
         return history.emulators[output]
     problem = history.problem
     known = {"target": problem.numbers[output], "known": problem.known_of(output), "seed": seed.child(output)}
-    return fit_adaptive(FitRequest.of(problem.space, history.runs, output, **known))
+    return fit_adaptive(FitRequest.of(UsableRuns(problem.space, history.runs), output, **known))
 
 
 def _kept_under_draws(history: History, best: Mapping[str, Emulator], seed: Seed) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from hmstudy.emulators.fitting import FitRequest, require_usable
+from hmstudy.emulators.fitting import FitRequest, UsableRuns, require_usable
 from hmstudy.emulators.odd_values import notes_on_values
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError, warn
@@ -50,7 +50,7 @@ def fit_emulator(
     if APPROXIMATION not in (*inputs, output):
         refuse_mixed_models(runs, "Keep only the rows of one model")
     request = FitRequest.of(
-        Space(inputs), runs, output, seed=Seed.of(seed), degree=degree, lengths=lengths, target=target
+        UsableRuns(Space(inputs), runs), output, seed=Seed.of(seed), degree=degree, lengths=lengths, target=target
     )
     request = replace(request, known=declared or Output())
     require_usable(request)

@@ -1,12 +1,11 @@
 """The fitting of one output's emulator, and its checks on runs that it was not given."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
-from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Check, Diagnostics, out_of_sample
+from hmstudy.emulators.diagnostics import Check, Diagnostics, checks_of, out_of_sample
 from hmstudy.emulators.fitting import Fit, FitRequest, UnusableOutputError, require_usable
 from hmstudy.emulators.odd_values import notes_on_values
 from hmstudy.emulators.protocol import Emulator
@@ -24,7 +23,7 @@ class Fitted:
     notes: list[str]
     emulator: Emulator | None = None
     diagnostics: Diagnostics | None = None
-    validation: pd.DataFrame | None = None
+    checks: dict[str, Check] = field(default_factory=dict)
 
 
 @one_thread
@@ -42,12 +41,11 @@ def fit_and_check(fit: Fit, cumulative: bool, request: FitRequest) -> Fitted:
     loo = Check.of(*(emulator.left_out() or _cross_validated(fit, request)))
     checked = request.previous if cumulative else emulator
     test = out_of_sample(checked, *request.validation) if checked and request.validation else None
-    tables = [loo.table(request.output, LEAVE_ONE_OUT)] + ([test.table(request.output, OUT_OF_SAMPLE)] if test else [])
     if request.previous and (fresh := request.validation if cumulative else (request.cube, request.outputs)):
         notes += _contradiction(request, *fresh)
     valid = loo.passes and (cumulative or not test or test.passes)
     diagnostics = Diagnostics.of(request.output, emulator.kind, emulator.scale, emulator.summary(), loo, test, valid)
-    return Fitted([*notes, *emulator.notes], emulator, diagnostics, pd.concat(tables))
+    return Fitted([*notes, *emulator.notes], emulator, diagnostics, checks_of(loo, test))
 
 
 def folds_of(request: FitRequest) -> Iterator[tuple[Array, FitRequest]]:

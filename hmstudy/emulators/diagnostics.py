@@ -1,5 +1,6 @@
 """Checks of whether an emulator's error bars can be believed (Bastos and O'Hagan 2009)."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
 
@@ -62,9 +63,20 @@ class Check:
         """Whether enough runs lie inside their 95% bars. Bars that are too wide pass, as they lose no truth."""
         return int(inside_95(self.error).sum()) >= coverage_band(len(self.error), 0.005)[0]
 
-    def table(self, output: str, check: str) -> pd.DataFrame:
-        values = (output, check, self.observed, self.mean, self.variance, self.error)
-        return pd.DataFrame(dict(zip(VALIDATION_COLUMNS, values, strict=True)))
+
+def checks_of(left_out: Check, unseen: Check | None) -> dict[str, Check]:
+    return {LEAVE_ONE_OUT: left_out} | ({OUT_OF_SAMPLE: unseen} if unseen else {})
+
+
+def validation_table(checks: Mapping[str, Mapping[str, Check]]) -> pd.DataFrame:
+    """Return a row for each prediction in some checks, which are given by output and then by kind."""
+    rows = [(output, kind, check) for output, kinds in checks.items() for kind, check in kinds.items()]
+    if not rows:
+        return pd.DataFrame()
+    outputs, kinds, all_checks = zip(*rows, strict=True)
+    counts = [len(check.error) for check in all_checks]
+    numbers = {name: np.concatenate([getattr(check, name) for check in all_checks]) for name in VALIDATION_COLUMNS[2:]}
+    return pd.DataFrame({"output": np.repeat(outputs, counts), "check": np.repeat(kinds, counts)} | numbers)
 
 
 def out_of_sample(emulator: Emulator, cube: Array, outputs: Array) -> Check:

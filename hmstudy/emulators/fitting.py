@@ -43,6 +43,8 @@ class FitRequest:
     """How many targets the truth must pass, this output's among them. It is 0 for a match's forecast."""
     previous: Any = None
     """The emulator that the same strategy fitted at the wave before."""
+    related: Any = None
+    """What this wave's search found for an output much like this one, if the strategy shares that."""
     validation: tuple[Array, Array] | None = None
     """The points and outputs of the runs that check an emulator which was not fitted to them."""
     known: Output = field(default_factory=Output)
@@ -61,20 +63,32 @@ class FitRequest:
     """The position in `table` of each run in `cube` and `outputs`."""
 
     @classmethod
-    def of(cls, space: Space, runs: pd.DataFrame, output: str, **options: Any) -> "FitRequest":
+    def of(cls, runs: "UsableRuns", output: str, **options: Any) -> "FitRequest":
         """Return the request to learn from every run that has a finite value of `output`."""
-        cube, outputs, rows = usable_runs(space, runs, output)
-        return cls(space=space, output=output, cube=cube, outputs=outputs, rows=rows, **options)
+        cube, outputs, rows = runs.of(output)
+        return cls(space=runs.space, output=output, cube=cube, outputs=outputs, rows=rows, **options)
 
 
 Fit = Callable[[FitRequest], Emulator]
 
 
+class UsableRuns:
+    """A table of runs, taken one output at a time. Outputs that the same runs have share the work on their inputs."""
+
+    def __init__(self, space: Space, runs: pd.DataFrame) -> None:
+        self.space, self.runs, self._last = space, runs, (np.empty(0, bool), np.empty((0, space.dimension)))
+
+    def of(self, output: str) -> tuple[Array, Array, Array]:
+        """Return the points in the cube, the values and the positions of the runs where one output is finite."""
+        (outputs,) = numeric_columns(self.runs, [output])
+        if not np.array_equal(finished := np.isfinite(outputs), self._last[0]):
+            self._last = finished, self.space.to_cube(self.runs if finished.all() else self.runs[finished])
+        return self._last[1], outputs[finished], np.flatnonzero(finished)
+
+
 def usable_runs(space: Space, runs: pd.DataFrame, output: str) -> tuple[Array, Array, Array]:
-    """Return the points in the cube, the values and the positions of the runs where one output is finite."""
-    (outputs,) = numeric_columns(runs, [output])
-    finished = np.isfinite(outputs)
-    return space.to_cube(runs if finished.all() else runs[finished]), outputs[finished], np.flatnonzero(finished)
+    """Return `UsableRuns.of` for a single output."""
+    return UsableRuns(space, runs).of(output)
 
 
 def require_usable(request: FitRequest) -> None:

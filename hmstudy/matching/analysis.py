@@ -1,7 +1,7 @@
 """What one wave makes of its runs: it fits emulators, validates them, and rules inputs out."""
 
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from hmstudy.emulators.adaptive.fit_average import fit_average
+from hmstudy.emulators.adaptive.related import Related, leaders_of
 from hmstudy.emulators.checking import Fitted, fit_and_check
-from hmstudy.emulators.fitting import Fit, FitRequest, is_usable, usable_runs
+from hmstudy.emulators.diagnostics import validation_table
+from hmstudy.emulators.fitting import Fit, FitRequest, UsableRuns, is_usable, usable_runs
 from hmstudy.emulators.linked.fit import fit_hierarchy
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import HmstudyError
@@ -23,7 +25,7 @@ from hmstudy.nroy.domains import Box, Survey, at_points_of
 from hmstudy.nroy.parts import label_parts
 from hmstudy.nroy.region import NROY
 from hmstudy.problem import APPROXIMATION, Array, Output
-from hmstudy.progress import counted, stage
+from hmstudy.progress import stage
 from hmstudy.simulators.runs import by_model, joined
 from hmstudy.strategies.protocol import Evidence, Judgement
 from hmstudy.workers import IN_PROCESS, Workers, one_thread
@@ -83,13 +85,9 @@ def analyse_wave(
     # One stream for all waves, which takes much of the sampling noise out of a change in size.
     survey = nroy.survey(history.settings.survivors, history.seed.child("survey"), workers)
     light = NROY.of_cuts(Box(problem.space), nroy.screen.cuts, history.seed, nroy.screen.crashes)
-    validation = pd.concat(
-        [each.validation for each in results if each.diagnostics] or [pd.DataFrame()], ignore_index=True
-    )
-    checks = {each.diagnostics.output: each.validation for each in results if each.diagnostics}
-    findings = {
-        name: Findings.of(problem, fit, runs, checks.get(name, pd.DataFrame())) for name, fit in nroy.emulators.items()
-    }
+    checks = {each.diagnostics.output: each.checks for each in results if each.diagnostics}
+    usable = UsableRuns(problem.space, runs)
+    findings = {name: Findings.of(problem, fit, usable, checks.get(name, {})) for name, fit in nroy.emulators.items()}
     findings |= dict.fromkeys(nroy.fields.targets, Findings.of_fields(nroy.fields.newest)) if nroy.fields else {}
     countable = survey.volume.method == "database" or all(each.integer for each in problem.space.free.values())
     all_run = countable and at_points_of(survey.points, runs[runs["status"] == "ok"], problem.space).all()
@@ -107,7 +105,7 @@ def analyse_wave(
         cheap_runs=own_cheap.assign(held_back=False) if problem.approximations else own_cheap,
         volume=survey.volume,
         sample=survey.points.assign(implausibility=scores),
-        validation=validation,
+        validation=validation_table(checks),
         diagnostics=pd.DataFrame([asdict(each.diagnostics) for each in results if each.diagnostics]),
         **verdict._asdict(),
         parts=int(parts.max(initial=-1)) + 1,
@@ -157,12 +155,15 @@ def _fit_all(
     history: History, evidence: Evidence, cheap: pd.DataFrame, outputs: list[str], fit: Fit, draw: int, workers: Workers
 ) -> list[Fitted]:
     problem, settings, previous = history.problem, history.settings, history.emulators
+    training, validation = (UsableRuns(problem.space, runs) for runs in (evidence.training, evidence.validation))
+    leaders = leaders_of(evidence.training[outputs]) if settings.strategy.shares_forms and not len(cheap) else {}
+    fitted: dict[str, Fitted] = {}
+    related = cache(lambda leader: Related.of(fitted[leader].emulator))
 
     def request(output: str) -> FitRequest:
-        cube, values, _ = usable_runs(problem.space, evidence.validation, output)
+        cube, values, _ = validation.of(output)
         return FitRequest.of(
-            problem.space,
-            evidence.training,
+            training,
             output,
             seed=history.seed.child("fit", history.next_wave, output, draw),
             degree=settings.degree,
@@ -170,6 +171,7 @@ def _fit_all(
             target=problem.numbers.get(output),
             targets=(problem.tests if settings.nth in (None, 1) else 1) * (output in problem.targets),
             previous=previous.get(output),
+            related=related(leaders[output]) if output in leaders else None,
             validation=(cube, values) if len(values) else None,
             known=problem.known_of(output),
             table=evidence.training if settings.strategy.fits_from_table else None,
@@ -186,11 +188,17 @@ def _fit_all(
             )
         return replace(dear, cheap={name: each for name, each in requests.items() if is_usable(each)}, probes=probes)
 
-    requests = map(request, outputs)
-    if len(cheap):
-        probes, requests = probes_of(history), map(with_cheap, requests)
-    fits = workers.map(partial(fit_and_check, fit, settings.strategy.cumulative), requests)
-    return list(counted("fitting emulators", fits, len(outputs)))
+    probes, fitting = (
+        probes_of(history) if len(cheap) else None,
+        partial(fit_and_check, fit, settings.strategy.cumulative),
+    )
+    with stage("fitting emulators", len(outputs)) as progress:
+        for names in ([name for name in outputs if name not in leaders], list(leaders)):
+            requests = (with_cheap(request(name)) if len(cheap) else request(name) for name in names)
+            for name, result in zip(names, workers.map(fitting, requests) if names else (), strict=True):
+                fitted[name] = result
+                progress.done += 1
+    return [fitted[name] for name in outputs]
 
 
 @one_thread

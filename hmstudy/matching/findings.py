@@ -1,13 +1,13 @@
 """What the runs themselves show of one target, apart from what its emulator claims."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtrc, chdtri
 
-from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE
-from hmstudy.emulators.fitting import usable_runs
+from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Check
+from hmstudy.emulators.fitting import UsableRuns
 from hmstudy.emulators.gp.training import Training
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.nroy.fields.test import FieldTest
@@ -43,22 +43,20 @@ class Findings:
     """The largest noise variance, on the emulator's scale, that repeated runs or the user allow. None if unknown."""
 
     @classmethod
-    def of(cls, problem: Problem, emulator: Emulator, runs: pd.DataFrame, checks: pd.DataFrame) -> "Findings":
+    def of(cls, problem: Problem, emulator: Emulator, runs: UsableRuns, checks: Mapping[str, Check]) -> "Findings":
         """Return the findings for an emulator's target, from all runs so far and its checked predictions."""
         output, scale = emulator.output, emulator.scale
-        (cube, outputs, _), target = usable_runs(problem.space, runs, output), problem.numbers[output]
-        left_out, unseen = (
-            checks[checks["check"] == name] if len(checks) else checks for name in (LEAVE_ONE_OUT, OUT_OF_SAMPLE)
-        )
+        (cube, outputs, _), target = runs.of(output), problem.numbers[output]
+        left_out, unseen = checks.get(LEAVE_ONE_OUT), checks.get(OUT_OF_SAMPLE)
         unexplained, confirmed = 0.0, False
-        if len(left_out):
-            observed, mean = (scale.forward(left_out[name].to_numpy()) for name in ("observed", "mean"))
+        if left_out:
+            observed, mean = scale.forward(left_out.observed), scale.forward(left_out.mean)
             unexplained = float(np.mean((observed - mean) ** 2) / (observed.var() + 1e-300))
-        if len(unseen) >= FEWEST_UNSEEN:
-            gaps = (unseen["observed"] - unseen["mean"]).abs()
-            misses = int(((gaps > target.variance**0.5) & (unseen["error"].abs() > THREE_SIGMA)).sum())
-            surprise = (gaps > THREE_SIGMA * target.variance**0.5) & (unseen["error"].abs() > SURPRISE)
-            confirmed = not misses or (bdtrc(misses - 1, len(unseen), USUAL_MISSES) > CHANCE and not surprise.any())
+        if unseen and len(unseen.error) >= FEWEST_UNSEEN:
+            gaps, errors = np.abs(unseen.observed - unseen.mean), np.abs(unseen.error)
+            misses = int(((gaps > target.variance**0.5) & (errors > THREE_SIGMA)).sum())
+            surprise = (gaps > THREE_SIGMA * target.variance**0.5) & (errors > SURPRISE)
+            confirmed = not misses or (bdtrc(misses - 1, len(errors), USUAL_MISSES) > CHANCE and not surprise.any())
 
         points, noise_sd = Training.of(cube, scale.forward(outputs)), problem.known_of(output).noise_sd
         most_noise = None if noise_sd is None else noise_sd**2
@@ -70,7 +68,7 @@ class Findings:
             float(outputs.min()),
             float(outputs.max()),
             unexplained,
-            len(left_out),
+            len(left_out.error) if left_out else 0,
             dense,
             bool(confirmed),
             most_noise,

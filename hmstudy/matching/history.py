@@ -226,7 +226,8 @@ class History:
     def nroy(self) -> NROY:
         if not self.waves:
             return NROY.of_cuts(self.domain, [], self.seed.child("nroy", 0))
-        return self.with_waves(len(self.waves) - 1).nroy_after(self.waves[-1]).with_volume(self.waves[-1].volume)
+        last = self.waves[-1]
+        return self.with_waves(len(self.waves) - 1).nroy_after(last).as_measured(last.volume, last.sample)
 
     def nroy_after(self, judgement: Judgement) -> NROY:
         """Return what would be left if the next wave judged so."""

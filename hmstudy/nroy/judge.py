@@ -21,6 +21,8 @@ MARGIN = 1e-6
 FEW_POINTS, PILOT_POINTS = 200, 128
 # For a point, in the bounds' unit: to judge a bracket and drop what it settles.
 SETTLING_COST = 500
+# Bounds are made once the plain formula would have cost about as much as making them.
+WORTH_BOUNDS = 10**8
 # An implausibility above any default cut-off.
 CLEAR = 5.0
 
@@ -48,6 +50,7 @@ class Judge:
     def __init__(self, target: Target, emulator: Emulator) -> None:
         self.target, self.emulator = target, emulator
         self._plans: dict[Emulator, tuple[float, int, list[Bound]]] = {}
+        self._plain_work = 0
         self.latent_ends = target.ends_on(emulator.scale)
         self._finite_ends = np.clip(self.latent_ends, -1e300, 1e300).tolist()  # Compiled code assumes no infinities.
 
@@ -147,7 +150,8 @@ class Judge:
         return self.emulator.by_patch(cube, partial(self._passes, cutoff))
 
     def _passes(self, cutoff: float, emulator: Emulator, cube: Array) -> Array:
-        if len(cube) <= FEW_POINTS or (ladder := emulator.bounds) is None:
+        self._plain_work += len(cube) * (emulator.correlated_runs + 50) ** 2
+        if len(cube) <= FEW_POINTS or self._plain_work < WORTH_BOUNDS or (ladder := emulator.bounds) is None:
             return self._plain(cube) < cutoff
         points = ladder.features(cube)
         planned_cutoff, planned_points, plan = self._plans.get(emulator, (0.0, 0, []))

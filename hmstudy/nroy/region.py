@@ -16,13 +16,16 @@ from hmstudy.nroy.fields.judge import FieldJudge
 from hmstudy.nroy.judge import Judge
 from hmstudy.nroy.rule import Rule
 from hmstudy.nroy.screen import Screen
+from hmstudy.nroy.subset import moved_from
 from hmstudy.nroy.volume import Volume
 from hmstudy.problem import Array, Field, Problem, Target, require_count
-from hmstudy.progress import counted
+from hmstudy.progress import counted, stage
 from hmstudy.seeds import Seed
 from hmstudy.workers import IN_PROCESS, Workers, blocks, one_thread
 
 SURVIVORS = 1000
+FEWEST_TO_MOVE, MOST_COPIES = 100, 20
+"""A tiny space is not searched for again if so many of its points are known, and so few copies of each are needed."""
 EDGE = 1 + 2e-6
 """The edge of the cube, with room for the rounding of a saved number."""
 
@@ -61,10 +64,12 @@ class NROY:
     def _set(self, domain: Domain, screen: Screen, seed: Seed) -> None:
         self.domain, self.space, self.screen, self._seed = domain, domain.space, screen, seed
         self._volume: Volume | None = None
+        self._found = pd.DataFrame()
 
-    def with_volume(self, volume: Volume) -> "NROY":
+    def as_measured(self, volume: Volume, sample: pd.DataFrame) -> "NROY":
+        """Return the same space with its size known, and a uniform sample from which it can be sampled again."""
         measured = copy(self)
-        measured._volume = volume
+        measured._volume, measured._found = volume, sample if volume.method == "subset simulation" else sample.head(0)
         return measured
 
     @property
@@ -149,7 +154,17 @@ class NROY:
         require_count("count", count, 0)
         if not count or (self._volume is not None and self._volume.value == 0):
             return self.space.from_cube(np.empty((0, self.space.dimension)))
+        if len(self._found) >= FEWEST_TO_MOVE and count <= MOST_COPIES * len(self._found):
+            with stage("sampling NROY space"):
+                cube = moved_from(self.screen, self.space.to_cube(self._found), count, Seed.of(seed))
+            return self.space.from_cube(cube)
         return self.survey(count, Seed.of(seed), workers).points
+
+    def candidates(self, count: int, seed: Seed, workers: Workers, runs: pd.DataFrame) -> pd.DataFrame:
+        """Draw up to `count` uniform points that can still be run after `runs`."""
+        if len(self._found) or not self.volume().value:
+            return self.sample(count, seed, workers=workers)
+        return self.domain.candidates(self.screen, count, seed, workers, runs)
 
     def survey(self, count: int, seed: Seed, workers: Workers = IN_PROCESS) -> Survey:
         """Return the volume and a sample of up to `count` points together."""

@@ -22,6 +22,15 @@ class Screen:
         self.cutoff = cuts[-1].rule.cutoff if cuts else THREE_SIGMA
         self.block = int(np.clip(32 * BLOCK // space.dimension, 4096, 2 * BLOCK))
 
+    @property
+    def cost(self) -> int:
+        """The number of runs, over all emulators, that a point which passes is correlated with."""
+        emulators = [judge.emulator for cut in self._all_cuts for judge in cut.judges.values()]
+        emulators += [
+            each for cut in self.cuts if cut.fields for test in cut.fields.tests for each in test.model.features
+        ]
+        return sum(emulator.correlated_runs for emulator in emulators)
+
     @one_thread
     def keeps(self, cube: Array, level: float | None = None) -> Array:
         """Return whether each point's `score` is below `level`, which by default is the cut-off."""

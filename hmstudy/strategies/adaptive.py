@@ -35,7 +35,7 @@ class Adaptive(BuiltInStrategy):
     """The newest emulators have seen all runs, so they judge every point anew."""
 
     name = "adaptive"
-    cumulative = uses_approximations = True
+    cumulative = uses_approximations = shares_forms = True
     advice = "Try more runs a wave."
 
     def kind(self, wave: int) -> str:

@@ -23,15 +23,9 @@ class BuiltInStrategy(BaseStrategy):
         else:
             choose = self.own_choice(match, count) if kind == "default" else None
         if choose is None:
-            return self.candidates(match, count, seed, workers)
-        candidates = self.candidates(match, candidates_for(count), seed, workers).drop_duplicates()
+            return match.nroy.candidates(count, seed, workers, match.runs)
+        candidates = match.nroy.candidates(candidates_for(count), seed, workers, match.runs).drop_duplicates()
         return candidates if len(candidates) <= count else next(workers.map(choose, [candidates]))
-
-    def candidates(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-        """Draw uniform points of NROY space that can be run, apart from those that measured its size."""
-        if not match.nroy.volume().value:
-            return match.nroy.sample(0)
-        return match.domain.candidates(match.nroy.screen, count, seed, workers, match.runs)
 
     def own_choice(self, match: MatchSoFar, count: int) -> Choose | None:
         """Return how the strategy picks `count` points from uniform candidates, or None to take them as they come."""

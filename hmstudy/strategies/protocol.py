@@ -122,6 +122,8 @@ class BaseStrategy(ABC):
     """What to try when the emulators keep NROY space from shrinking."""
     uses_approximations = False
     """Whether it spends part of each wave on the problem's approximations, and learns from their runs."""
+    shares_forms = False
+    """Whether, among many outputs, its fits start from `FitRequest.related`."""
     fits_from_table = False
     """Whether its fits need `FitRequest.table`, which is costly to send to a worker."""
 

@@ -4,7 +4,12 @@ from balls import Balls
 from scipy import stats
 
 import hmstudy as hm
+from hmstudy.nroy.domains import Box
 from hmstudy.nroy.parts import label_parts
+from hmstudy.nroy.screen import Screen
+from hmstudy.nroy.subset import subset_simulation
+from hmstudy.seeds import Seed
+from hmstudy.workers import IN_PROCESS
 
 
 @pytest.mark.parametrize(("share", "survivors"), [(0.5, 10), (0.02, 30)])
@@ -71,3 +76,22 @@ def test_an_empty_space_has_no_volume_and_no_points():
     nroy = hm.NROY(hm.Problem({"a": hm.Input(0, 1)}, {"y": hm.Target(5, sd=0.01)}), {"y": Formula(lambda a: a)})
     assert nroy.sample(10, seed=0).empty
     assert nroy.volume().value == 0
+
+
+def test_with_dear_emulators_one_islands_families_give_an_interval_that_covers(monkeypatch):
+    monkeypatch.setattr(Screen, "cost", 10**6)
+    ball = Balls(6, [1e-9], [0.2])
+    surveys = [subset_simulation(ball.nroy.screen, 1000, Seed(seed), IN_PROCESS) for seed in range(40)]
+    assert np.mean([volume.low < 1e-9 < volume.high for volume, _ in surveys]) >= 0.88
+    assert np.mean([volume.value for volume, _ in surveys]) == pytest.approx(1e-9, rel=0.2)
+    assert {len(points) for _, points in surveys} == {1000}
+
+
+@pytest.mark.parametrize("count", [300, 5000])
+def test_a_tiny_space_that_was_measured_is_sampled_without_another_search(monkeypatch, count):
+    ball = Balls(10, [1e-9], [0.2])
+    survey = ball.nroy.survey(1000, Seed(1))
+    monkeypatch.setattr(Box, "survey", None)
+    points = ball.nroy.as_measured(survey.volume, survey.points).sample(count, seed=2)
+    assert len(points.drop_duplicates()) == count
+    assert stats.kstest(ball.distances(points)[:, 0] ** 10, "uniform").pvalue > 0.01

@@ -59,7 +59,8 @@ def test_every_bound_holds(seed):
 
 
 @pytest.mark.parametrize("seed", range(48))
-def test_verdicts_are_the_plain_formulas_even_beside_the_cutoff(seed):
+def test_verdicts_are_the_plain_formulas_even_beside_the_cutoff(seed, monkeypatch):
+    monkeypatch.setattr("hmstudy.nroy.judge.WORTH_BOUNDS", 0)
     emulator, rng = random_emulator(seed), np.random.default_rng(seed)
     space, z = emulator.space, float(np.median(emulator.scale.back(emulator.training.values)))
     target = hm.Target.between(z, np.inf) if seed % 7 == 0 else hm.Target(z, sd=10 ** rng.uniform(-4, -1))
@@ -136,3 +137,11 @@ def test_a_patch_of_format_1_predicts_and_judges_in_its_own_cell():
     np.testing.assert_allclose(mean, whole.predict(points)[0] + 0.3 * (points["x0"] > 0), atol=1e-6)
     nroy = hm.NROY(hm.Problem(whole.space.inputs, {"y": hm.Target(0.5, 0.01)}), {"y": patched})
     np.testing.assert_array_equal(nroy.contains(points), abs(mean - 0.5) < 3 * np.sqrt(variance + 1e-4))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_point_alone_gets_the_same_digits_as_among_others(seed):
+    posterior = (emulator := random_emulator(seed)).posterior
+    points = emulator.space.uniform(40, np.random.default_rng(seed)).T
+    alone = [posterior.moments(points[:, [at]]) for at in range(40)]
+    np.testing.assert_array_equal(np.hstack(alone), posterior.moments(points))

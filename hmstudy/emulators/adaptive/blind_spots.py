@@ -122,3 +122,17 @@ def _gaps(limits: Input, coordinates: Array) -> list[tuple[float, float]]:
 def _kernel(dimension: int) -> Kernel:
     """Return a Matern 5/2 kernel whose length is the cube's diagonal."""
     return Kernel(np.full(dimension, 4.8 * dimension), 1e-8, "matern52")
+
+
+_latest: list[tuple[tuple[object, ...], BlindSpots, float]] = []
+
+
+def unseen_by(points: Array, space: Space, region: Array | None) -> tuple[BlindSpots, float]:
+    """Return the blind spots of some runs and their `share`. The last answer is kept, as outputs mostly share runs."""
+    asked = points.tobytes(), space, None if region is None else region.tobytes()
+    for before, spots, share in _latest:
+        if before == asked:
+            return spots, share
+    share = (spots := BlindSpots.of(points, space)).share(space, region)
+    _latest[:] = [(asked, spots, share)]
+    return spots, share

@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from hmstudy.emulators.adaptive.model import MOST_TUNED_RUNS, Model
+from hmstudy.emulators.adaptive.model import MOST_TUNED_RUNS, SLIGHT_SHARE, Model
 from hmstudy.emulators.adaptive.product_search import product_models, tuned
+from hmstudy.emulators.adaptive.related import Related, unexplained
 from hmstudy.emulators.adaptive.selection import select_terms
 from hmstudy.emulators.adaptive.structure import best_of, by_loss, explore, retune, scales_to_try
 from hmstudy.emulators.fitting import FitRequest
 from hmstudy.emulators.gp.form import Form
 from hmstudy.emulators.gp.kernel import Kernel
+from hmstudy.emulators.gp.likelihood import maximise_likelihood
 from hmstudy.emulators.gp.training import Training
-from hmstudy.problem import Target
+from hmstudy.problem import Scale, Target
 
 # The form is searched for on some runs and tuned on more; the emulator then learns from all.
 EXPLORING_RUNS, EXPLORING_RUNS_PER_INPUT = 360, 16
@@ -26,6 +28,8 @@ SETTLED_ERROR = 1.0
 SLIGHT_ERROR, SLOW_RUNS = 0.005, 300
 # A search for product kernels that came to nothing is not made again, if it had this share of the runs it could use.
 IN_VAIN = 0.9
+# A related output's forms are kept if they leave no more than this many times as much unexplained as they did there.
+AS_WELL = 2.0
 
 
 def _some(runs: Training, most: int, rng: np.random.Generator) -> Training:
@@ -53,8 +57,10 @@ def candidates(request: FitRequest, runs: Training, trusted: bool, varied: bool 
     forms = request.previous.forms if request.previous else ()
     carried = [_retuned(many, form) for form in forms if request.scale in (None, form.scale)]
     models = [old for old in carried if old.suffices(target) or (trusted and _only_noise_is_left(old))][:1]
+    scales = [request.scale] if request.scale else list(scales_to_try(runs, target, request.known))
+    if not models and request.related and not family and (models := _borrowed(many, request.related, scales, target)):
+        models += carried
     if not models:
-        scales = [request.scale] if request.scale else list(scales_to_try(runs, target, request.known))
         radial = [old for old in carried if isinstance(old.posterior.kernel, Kernel)]
         best = explore(
             few, scales, target, radial if few is many else [retune(few, old.form) for old in radial], family
@@ -67,6 +73,20 @@ def candidates(request: FitRequest, runs: Training, trusted: bool, varied: bool 
             models += products if few is many else [_retuned(many, each.form) for each in products[:RETUNED_PRODUCTS]]
         models += [old for old in carried if old not in radial]
     return [model if many is runs else _of_all(runs, model.form) for model in models]
+
+
+def _borrowed(runs: Training, related: Related, scales: list[Scale], target: Target | None) -> list[Model]:
+    """Return a related output's forms, tuned to this one and the plainest first, or none if they suit it less well."""
+    models = []
+    for form in sorted(related.forms, key=lambda form: not isinstance(form.kernel, Kernel)):
+        if not (form.scale.linear and form.scale in scales):
+            form = min((Model.of(runs, form._replace(scale=scale)) for scale in scales), key=by_loss).form
+        if (start := Model.of(runs, form)).suffices(target, SLIGHT_SHARE):
+            return [start]
+        models.append(replace(start, posterior=maximise_likelihood(select_terms(start.posterior, 2), RETUNING_STEPS)))
+        if models[-1].suffices(target):
+            return models[-1:]
+    return models if min(unexplained(each.posterior) for each in models) < AS_WELL * related.unexplained else []
 
 
 def _retuned(runs: Training, form: Form) -> Model:

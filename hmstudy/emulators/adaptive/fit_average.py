@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import digamma, polygamma
 
 from hmstudy.emulators.adaptive.average import Average
-from hmstudy.emulators.adaptive.blind_spots import BlindSpots
+from hmstudy.emulators.adaptive.blind_spots import unseen_by
 from hmstudy.emulators.adaptive.candidates import candidates
 from hmstudy.emulators.adaptive.edges import Edges
 from hmstudy.emulators.adaptive.far_runs import FarRuns
-from hmstudy.emulators.adaptive.model import Model
+from hmstudy.emulators.adaptive.model import SLIGHT_SHARE, Model
 from hmstudy.emulators.adaptive.noise_shape import are_counts
 from hmstudy.emulators.adaptive.weighing import narrowing, weighed
 from hmstudy.emulators.fitting import FitRequest, require_few_points
@@ -52,7 +52,7 @@ def _noise_model(request: FitRequest, runs: Training) -> GaussianProcess | None:
     logs = np.log(np.maximum(relative, 1e-6)) - digamma(halves) + np.log(halves)
     ones = np.ones(len(logs))
     training = Training(repeated.points, logs, ones, 0 * ones, polygamma(1, halves) + 0.05)
-    plain = replace(request, previous=None, target=None, scale=None, known=Output(scale="linear"))
+    plain = replace(request, previous=None, related=None, target=None, scale=None, known=Output(scale="linear"))
     (model,) = candidates(plain, training, trusted=False, varied=False)
     return GaussianProcess.of(
         model.posterior, space=request.space, output="noise", kind="adaptive", ridges=model.ridges
@@ -71,7 +71,7 @@ def _member(request: FitRequest, model: Model, last_shortfall: float | None, **p
         last_shortfall = 1 + 150 * (complexity + leverage) ** 2 * bool(request.targets)
     doubt = model.flattery * min(max(last_shortfall, 1.0) ** 0.3, 3.0)
     # Errors far below the target's sd can be given the benefit of the doubt at no cost in size.
-    spare = 2 if model.suffices(request.target, share=0.1) else 1
+    spare = 2 if model.suffices(request.target, SLIGHT_SHARE) else 1
     tails = tail_shortfall(model.errors[0] / np.sqrt(model.calibration[1]), request.targets)
     widening = replace(model.calibration[0].times(max(spare, tails) * (1 + 12 * complexity**2)), doubt=doubt)
     parts |= {
@@ -95,8 +95,9 @@ def _noise_declared(request: FitRequest, runs: Training) -> float | None:
 
 def blind_spot_parts(request: FitRequest, runs: Training) -> dict[str, Any]:
     """Return the arguments of `Average` that keep it from claiming anything where the runs have not been."""
-    spots, target, usual = BlindSpots.of(runs.points, request.space), request.target, float(np.median(runs.values))
-    if not (unseen := spots.share(request.space, request.region)) and (np.ptp(runs.values) or not target):
+    target, usual = request.target, float(np.median(runs.values))
+    spots, unseen = unseen_by(runs.points, request.space, request.region)
+    if not unseen and (np.ptp(runs.values) or not target):
         return {}
     notes = (spots.note(request.space),) if unseen else ()
     return {"blind_spots": spots, "possible": (target.low, target.high) if target else (usual, usual), "notes": notes}

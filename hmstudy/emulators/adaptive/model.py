@@ -20,6 +20,8 @@ TERM_PRICE, SCALE_PRICE, BORDER_PRICE = 0.3, 4.0, 2.5
 SCORE_FREEDOM = 5.0
 # Errors this small against the target's sd cannot change NROY space.
 NEGLIGIBLE_ERROR, NEGLIGIBLE_SHARE = 0.4, 0.002
+# Nor can they at this share, even if their variance is doubled.
+SLIGHT_SHARE = 0.1
 CLEAR_MISS, FEWEST_EITHER_SIDE = 10.0, 20
 # Error bars are narrowed only on the word of many more runs than this.
 SCEPTICISM_RUNS = 30

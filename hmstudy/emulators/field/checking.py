@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from hmstudy.emulators.checking import Fitted
-from hmstudy.emulators.diagnostics import LEAVE_ONE_OUT, OUT_OF_SAMPLE, Check, Diagnostics
+from hmstudy.emulators.diagnostics import Check, Diagnostics, checks_of
 from hmstudy.emulators.field.fit import FieldRuns
 from hmstudy.emulators.field.model import FieldModel
 from hmstudy.emulators.protocol import Summary
@@ -41,6 +40,5 @@ def check_field(model: FieldModel, runs: FieldRuns, name: str, unseen: tuple[Arr
     valid = replace(loo, error=loo.error[: len(errors)]).passes
     active = {each for feature in model.features for each in feature.active_inputs}
     summary = Summary(training_runs=len(errors), terms=len(model.features), active_inputs=len(active))
-    tables = [loo.table(name, LEAVE_ONE_OUT)] + ([test.table(name, OUT_OF_SAMPLE)] if test else [])
     notes = [note for feature in model.features for note in feature.notes] if runs.region is None else []
-    return Fitted(notes, None, Diagnostics.of(name, "field", Scale(), summary, loo, test, valid), pd.concat(tables))
+    return Fitted(notes, None, Diagnostics.of(name, "field", Scale(), summary, loo, test, valid), checks_of(loo, test))

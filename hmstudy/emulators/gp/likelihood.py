@@ -7,6 +7,7 @@ and need a handful of factorisations where a quasi-Newton method needs dozens.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from hmstudy.emulators.gp.posterior import Posterior
 from hmstudy.problem import Array
@@ -40,7 +41,7 @@ def derivatives(posterior: Posterior) -> Derivatives:
     from_replicates = training.replicate_scatter / kernel.nugget / variance
     fits = alpha @ directions / variance
     fits[-1] += from_replicates
-    moves = posterior.whiten(directions) / np.sqrt(variance)
+    moves = blas.dtrmm(variance**-0.5, posterior.inverse_factor, directions, lower=True)
     moves -= posterior.q @ (posterior.q.T @ moves)
     information = moves.T @ moves - np.outer(fits, fits) / posterior.freedom
     information[-1, -1] += from_replicates

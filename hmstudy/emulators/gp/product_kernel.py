@@ -86,7 +86,7 @@ class ProductKernel:
         steepness = (self.shares * self.rates**2) @ (weights**2 @ (degrees * (degrees + 1) / 2))
         return 6 * self.shares.max() / (steepness + 1e-30)
 
-    @property
+    @cached_property
     def parameters(self) -> Array:
         """The vector that the likelihood is maximised over. The nugget's log odds come last."""
         coordinates = self.coordinates
@@ -106,6 +106,10 @@ class ProductKernel:
 
     def log_prior(self) -> tuple[float, Array, Array]:
         """Return the log prior density of the `parameters`, up to a constant, with its gradient and its curvature."""
+        return self._log_prior
+
+    @cached_property
+    def _log_prior(self) -> tuple[float, Array, Array]:
         count, spreads = len(self.rates), self.coordinates.spreads[self.coordinates.free]
         centre = np.concatenate([PRIOR[:, 0].repeat(count), 0 * spreads, NUGGET_PRIOR[:1]])
         precision = np.diag(np.concatenate([PRIOR[:, 1].repeat(count), spreads, NUGGET_PRIOR[1:]]) ** -2)
@@ -122,17 +126,19 @@ class ProductKernel:
         """
         lifted, matrix, terms = self.lift(points), self.matrix(points, points), polynomials(points)
         precision, by_u = np.ascontiguousarray(precision + precision.T), np.empty_like(matrix)
-        own, of_weights = [], []
+        count, free = len(self.rates), self.coordinates.free.sum(axis=(1, 2))
+        # Each row holds a parameter's dK alpha, and then its trace.
+        rows, ends = np.empty((3 * count + free.sum(), len(alpha) + 1)), 3 * count + free.cumsum()
         for number, (rate, share, smooth) in enumerate(zip(self.rates, self.shares, self.smoothness, strict=True)):
             sums = factor_slopes(lifted[number], share, smooth / 3, matrix, alpha, precision, by_u)
-            moves = np.vstack([lifted[number, 0], rate * self.coordinates.slopes(number, terms)])
+            moves = np.concatenate([lifted[number, :1], rate * self.coordinates.slopes(number, terms)])
             moves *= np.abs(lifted[number, 0]) < FARTHEST
-            # Each row holds a parameter's dK alpha, and then its trace.
-            moved = np.column_stack([moves * (alpha @ by_u) - (moves * alpha) @ by_u, 2 * moves @ sums[4]])
-            by_odds = np.column_stack([sums[:2], sums[2:4].sum(axis=1)])
-            own.append([moved[0], by_odds[0] * share * (1 - share), by_odds[1] * smooth * (1 - smooth) / 3])
-            of_weights.append(moved[1:])
-        rows = np.vstack([*np.swapaxes(own, 0, 1), *of_weights])
+            own = [number, *range(ends[number] - free[number], ends[number])]
+            rows[own, :-1], rows[own, -1] = moves * sums[5] - (moves * alpha) @ by_u, 2 * moves @ sums[4]
+            rows[count + number : 3 * count : count, :-1] = sums[:2]
+            rows[count + number : 3 * count : count, -1] = sums[2:4].sum(axis=1)
+        odds = np.concatenate([self.shares * (1 - self.shares), self.smoothness * (1 - self.smoothness) / 3])
+        rows[count : 3 * count] *= odds[:, None]
         return rows[:, :-1].T, rows[:, -1]
 
 

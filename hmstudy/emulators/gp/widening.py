@@ -100,12 +100,14 @@ def local_widening(points: Array, mean: Array, errors: Array, relevance: Array) 
     rows = slice(-MOST_RUNS, None)
     input_spread = 2 * float(relevance @ points.var(axis=1)) + 1e-300
     output_spread = float(np.subtract(*np.quantile(mean, [0.9, 0.1]))) ** 2 + 1e-300
+    level = Widening(squares=squares[rows])._level
     for by_input, by_output in product((0, 4, 12, 40, 150), (0, 30, 300)):
         if not by_input + by_output:
             continue
         with np.errstate(divide="ignore", over="ignore"):
             lengths = 1 / np.append(by_input * relevance / input_spread, by_output / output_spread)
         candidate = Widening(1.0, 1.0, np.ascontiguousarray(places[:, rows]), squares[rows], lengths)
+        vars(candidate)["_level"] = level
         predicted = np.asarray(candidate.without_own_run(points, mean))
         if (score := max(_log_score(squares, predicted * shrink) for shrink in (1, 0.7))) > best_score:
             best, factors, best_score = candidate, predicted, score

@@ -32,11 +32,12 @@ def factor_slopes(
 ) -> Array:
     """Differentiate the runs' correlation `matrix` with respect to one factor, whose coordinate is `lifted`.
 
-    Set `by_u[a, b]` to the derivative by run b's coordinate. Return five sums over a: of the derivatives by `share` and
-    by `bend` times `alpha[a]`, and then of those by `share`, by `bend` and by the coordinate times `precision[a, b]`.
+    Set `by_u[a, b]` to the derivative by run b's coordinate. Return six sums over a: of the derivatives by `share` and
+    by `bend` times `alpha[a]`, then of those by `share`, by `bend` and by the coordinate times `precision[a, b]`, and
+    last of that by the coordinate times `alpha[a]`.
     """
     count = len(alpha)
-    sums, by_share, by_bend = np.zeros((5, count)), np.empty(count), np.empty(count)
+    sums, by_share, by_bend = np.zeros((6, count)), np.empty(count), np.empty(count)
     us, ups, downs = lifted[0], lifted[1], lifted[2]
     for a in range(count):
         u, up, down, weight = us[a], ups[a], downs[a], alpha[a]
@@ -50,6 +51,7 @@ def factor_slopes(
         for b in range(count):
             sums[0, b] += by_share[b] * weight
             sums[1, b] += by_bend[b] * weight
+            sums[5, b] += slopes[b] * weight
         for b in range(count):
             sums[2, b] += by_share[b] * precisions[b]
             sums[3, b] += by_bend[b] * precisions[b]
