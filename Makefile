@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test test-first-half test-second-half test-slurm test-lowest test-wheel lint benchmark
+.PHONY: study test test-first-half test-second-half test-slurm test-lowest test-wheel docs lint benchmark
 
 study: .venv/.product
 	$(BIN)/hmstudy run studies/paper.toml
@@ -39,6 +39,10 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.development
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/manual
+	@echo build/manual/index.html
 
 benchmark: .venv/.development
 	$(BIN)/python -m benchmarks

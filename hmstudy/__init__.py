@@ -11,6 +11,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'hmstudy' has no attribute {name!r}")
     if _HOMES[name] == __name__:

@@ -71,3 +71,5 @@ from hmstudy.simulators.protocol import Outcomes as Outcomes
 from hmstudy.simulators.protocol import Simulator as Simulator
 from hmstudy.strategies.own import Strategy as Strategy
 from hmstudy.study.definition import Study as Study
+
+__version__: str
