@@ -22,6 +22,7 @@ from hmstudy.api.emulators import fit_emulator as fit_emulator
 from hmstudy.api.match import HistoryMatch as HistoryMatch
 from hmstudy.api.match import history_match as history_match
 from hmstudy.api.results import Results as Results
+from hmstudy.api.results import export as export
 from hmstudy.api.results import load as load
 from hmstudy.api.results import write_report as write_report
 from hmstudy.api.studies import revise_study as revise_study

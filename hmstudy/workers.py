@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
+from time import perf_counter
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -49,6 +50,18 @@ class InProcess:
 
 
 IN_PROCESS = InProcess()
+
+
+_waited = ContextVar("waited", default=0.0)
+
+
+def work_clock() -> float:
+    """Return a time in seconds that stands still while this thread waits for a worker to start or to be free."""
+    return perf_counter() - _waited.get()
+
+
+def note_waiting(seconds: float) -> None:
+    _waited.set(_waited.get() + seconds)
 
 
 def blocks(count: int, size: int) -> Iterator[slice]:

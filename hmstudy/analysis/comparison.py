@@ -94,10 +94,16 @@ def last_wave(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarise(results: Any) -> pd.DataFrame:
-    """Return means over replicates, with standard errors, in a row for each problem, condition, branch and wave.
+    """Return a study's means over replicates, with their Monte Carlo standard errors.
 
-    `*_low` and `*_high` hold the middle 90% of replicates. For the size of a lone replicate they are its 95% interval.
-    For `survived` and for a user's own scores, they are the 95% interval of the mean.
+    Args:
+        results: What `hm.run_study` or `hm.load` returns, or its table of waves.
+
+    Returns:
+        A row for each problem, condition, branch and wave. `nroy` and `truth_kept` are means, each with a standard
+        error (`_se`) and with `_low` and `_high` round the middle 90% of replicates. For the size of a lone replicate,
+        those are its 95% interval instead. `runs` and `seconds` are the cost so far. `survived` and any scores of your
+        own have a mean, a standard error and the mean's 95% interval.
     """
     groups = progress(results).groupby([*ARM, "wave"], sort=False)
     summary = groups.size().to_frame("replicates")
@@ -118,13 +124,20 @@ def summarise(results: Any) -> pd.DataFrame:
 
 
 def compare(results: Any, by: str = "branch", baseline: object = None) -> pd.DataFrame:
-    """Compare each branch, condition or value of a swept setting with `baseline` (or the first), paired by replicate.
+    """Compare a study's branches, conditions or settings with a baseline, pairing them by replicate.
 
-    `ratio` is the geometric mean of the NROY size over the baseline's, `wins` the share of replicates in which the size
-    is smaller, and `truth_change` the mean difference in truth kept. Each has `_se`, `_low` and `_high` (95%).
-    `seconds_ratio` and `runs_ratio` compare the costs. Pairs with an empty space have no ratio and no winner, and are
-    counted in `empty`. `survived` and each of a user's own scores have a mean difference too, such as
-    `survived_change`.
+    Args:
+        results: What `hm.run_study` or `hm.load` returns, or its table of waves.
+        by: `"branch"` (the default), `"condition"`, or the name of a swept setting.
+        baseline: The value that the others are compared with. By default it is the first.
+
+    Returns:
+        A row for each other value, within each problem and each condition or branch. `ratio` is the geometric mean of
+        its NROY size over the baseline's. `ties` counts the pairs of equal size, and `wins` is the share of the other
+        pairs in which its size is smaller. `truth_change` is the mean difference in truth kept. These three estimates
+        each have `_se`, and `_low` and `_high` for a 95% interval, as do `survived_change` and the change in each score
+        of your own. `seconds_ratio` and `runs_ratio` compare the costs. Pairs with an empty space have no ratio and no
+        winner, and are counted in `empty`.
     """
     waves, scores = progress(results), scores_of(results)
     if by not in waves:
@@ -171,7 +184,8 @@ def _paired(pairs: pd.DataFrame, scores: list[str]) -> dict[str, float]:
         "replicates": len(pairs),
         "empty": len(pairs) - len(sized),
         **Estimate.of_ratio(logs).columns("ratio"),
-        **Estimate.of_share(int((logs < 0).sum()), len(logs)).columns("wins"),
+        "ties": int((logs == 0).sum()),
+        **Estimate.of_share(int((logs < 0).sum()), int((logs != 0).sum())).columns("wins"),
         **Estimate.of_mean(pairs["truth_kept"] - pairs["truth_kept_base"]).columns("truth_change"),
         **costs,
     } | {

@@ -103,6 +103,16 @@ def report(
     typer.echo(write_report(results if len(results) > 1 else results[0], output))
 
 
+def export(
+    folders: Annotated[list[str], Argument(metavar="DIR...", help="A results folder, or several to compare.")],
+    output: Annotated[str | None, Option(metavar="FOLDER", help="[default: export, in the first folder]")] = None,
+) -> None:
+    """Write the report's figures (SVG, PNG, PDF), tables (CSV, LaTeX) and paragraph of methods as files."""
+    from hmstudy.api.results import export
+
+    typer.echo(export(folders, output))
+
+
 def database(
     study: StudyFile,
     output: Annotated[

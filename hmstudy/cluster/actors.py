@@ -32,6 +32,11 @@ def prepare() -> None:
     import_module("hmstudy.study.job")
 
 
+def prepare_worker() -> None:
+    prepare()
+    import_module("hmstudy.study.warming").warm_up()
+
+
 class MatchActor:
     def __init__(self) -> None:
         prepare()
@@ -55,7 +60,7 @@ class MatchActor:
 
 
 _actor: Any = ray.remote(MatchActor)
-_prepare = ray.remote(prepare)
+_prepare = ray.remote(prepare_worker)
 
 
 class ActorPool:

@@ -11,6 +11,7 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 from textwrap import shorten
+from time import perf_counter
 from typing import Any
 from uuid import uuid4
 
@@ -20,7 +21,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from hmstudy.errors import HmstudyError
-from hmstudy.workers import MOST_TRIES, Item, Lost, Result
+from hmstudy.workers import MOST_TRIES, Item, Lost, Result, note_waiting, work_clock
 
 USERS_HOME = "HMSTUDY_USERS_HOME"
 EMBEDDED = "hmstudy-embedded"
@@ -41,12 +42,16 @@ def restore_home() -> None:
 
 
 def shard(token: str, function: Any, item: bytes) -> bytes:
-    """Call a function on an item. It is unpickled once in each worker, so that emulators are factorised only once."""
+    """Call a function on an item, and return the result with the seconds that it took.
+
+    The function is unpickled once in each worker, so that emulators are factorised only once.
+    """
     restore_home()
     _functions[token] = _functions.pop(token) if token in _functions else pickle.loads(function)
     if len(_functions) > FUNCTIONS_KEPT:
         del _functions[next(iter(_functions))]
-    return bytes(cloudpickle.dumps(_functions[token](pickle.loads(item))))
+    started = perf_counter()
+    return bytes(cloudpickle.dumps((_functions[token](pickle.loads(item)), perf_counter() - started)))
 
 
 def _listed(function: Callable[[Item], Iterator[Result]], item: Item) -> list[Result]:
@@ -105,6 +110,7 @@ class _Tasks:
         self._function = uuid4().hex, ray.put(pickled) if len(pickled) > LARGEST_INLINE else pickled.tobytes()
         self._remote = _shard if cpus == 1 else _shard.options(num_cpus=cpus)
         self._waiting, self._started = iter(items), dict[Any, Any]()
+        self._began, self._worked = work_clock(), 0.0
 
     def start(self, item: Any) -> Any:
         task = self._remote.remote(*self._function, cloudpickle.dumps(item))
@@ -120,7 +126,8 @@ class _Tasks:
     def result(self, task: Any) -> Any:
         """Wait for a task, and return its result, or `Lost` if its process died."""
         try:
-            result = pickle.loads(ray.get(task))
+            result, seconds = pickle.loads(ray.get(task))
+            self._worked += seconds
         except RayTaskError as error:
             del self._started[task]
             raise error.cause from error
@@ -130,6 +137,8 @@ class _Tasks:
         return result
 
     def close(self) -> None:
+        # Time beyond what the tasks took went in waiting for CPUs, or for workers to start.
+        note_waiting(max(work_clock() - self._began - self._worked, 0))
         for task in self._started:
             ray.cancel(task)
 

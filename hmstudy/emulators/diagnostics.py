@@ -30,6 +30,11 @@ def coverage_band(count: int, tail: float = 0.025) -> tuple[int, int]:
     return int(low), int(high)
 
 
+def covers(coverage: float, count: int) -> bool:
+    """Return whether honest 95% intervals could well hold so small a share of so many runs."""
+    return not count or round(coverage * count) >= coverage_band(count, 0.005)[0]
+
+
 @dataclass(frozen=True, eq=False)
 class Check:
     """Predictions of runs that the emulator was not given. Errors are standardised on the emulator's own scale."""
@@ -61,7 +66,7 @@ class Check:
     @property
     def passes(self) -> bool:
         """Whether enough runs lie inside their 95% bars. Bars that are too wide pass, as they lose no truth."""
-        return int(inside_95(self.error).sum()) >= coverage_band(len(self.error), 0.005)[0]
+        return covers(self.coverage, len(self.error))
 
 
 def checks_of(left_out: Check, unseen: Check | None) -> dict[str, Check]:

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, replace
 from functools import cache, partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ from hmstudy.problem import APPROXIMATION, Array, Output
 from hmstudy.progress import stage
 from hmstudy.simulators.runs import by_model, joined
 from hmstudy.strategies.protocol import Evidence, Judgement
-from hmstudy.workers import IN_PROCESS, Workers, one_thread
+from hmstudy.workers import IN_PROCESS, Workers, one_thread, work_clock
 
 
 class TooFewRunsError(HmstudyError):
@@ -43,7 +42,7 @@ def analyse_wave(
 
     A `draw` other than 0 gives the fits other random numbers, and `fit` takes the place of the strategy's own.
     """
-    started, problem, number, strategy = perf_counter(), history.problem, history.next_wave, history.settings.strategy
+    started, problem, number, strategy = work_clock(), history.problem, history.next_wave, history.settings.strategy
     own, own_cheap = by_model(ensemble.runs, problem)
     # The paper's emulators learn from one wave, but fields, and what the runs show, draw on all.
     runs, cheap = joined([history.runs, own]), _cheap_runs(history, own_cheap)
@@ -71,7 +70,7 @@ def analyse_wave(
             "Its runs are kept. Mend the cause, or give the wave more runs."
         )
 
-    fitted = perf_counter()
+    fitted = work_clock()
     judgement = Judgement(
         number=number,
         problem=problem.without_simulator,
@@ -111,7 +110,7 @@ def analyse_wave(
         parts=int(parts.max(initial=-1)) + 1,
         notes=(*ensemble.notes, *notes),
         ensemble_notes=ensemble.notes,
-        seconds=ensemble.seconds | {"fit": fitted - started, "screen": perf_counter() - fitted},
+        seconds=ensemble.seconds | {"fit": fitted - started, "screen": work_clock() - fitted},
     )
 
 

@@ -22,7 +22,7 @@ from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.simulators.running import Record, all_runs_of, make_runs, mark_for_retry, outputs_in
 from hmstudy.simulators.runs import BAND, by_model, gathered, models_of, next_number
-from hmstudy.workers import IN_PROCESS, Workers
+from hmstudy.workers import IN_PROCESS, Workers, work_clock
 
 Analysed = TypeVar("Analysed")
 NO_LIMITS = Budget()
@@ -139,14 +139,15 @@ def make_wave(
     Each run goes to `record` as it finishes. `analyse` is `analyse_wave`, with whatever the caller does around it.
     If too few runs work, the failed ones are marked to be made again, and TooFewRunsError is raised.
     """
-    started, size = perf_counter(), budget.next_size(history, size)
+    started, deadline = work_clock(), perf_counter() + budget.seconds_left(history)
+    size = budget.next_size(history, size)
     if budget.plain():
         check_sizes(history, [size])
     design = design_wave(history, size, workers)
-    designed, deadline = perf_counter(), started + budget.seconds_left(history)
+    designed = work_clock()
     if (runs := run_design(history, design, record, workers, 0, deadline)).empty:
         return None
-    seconds = {"design": designed - started, "simulate": perf_counter() - designed}
+    seconds = {"design": designed - started, "simulate": work_clock() - designed}
     points, notes = len(by_model(design, history.problem)[0]) // history.settings.repeats, []
     if 0 < points < (asked := share_out(history, size)[0]):
         notes.append(

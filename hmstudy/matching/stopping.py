@@ -64,7 +64,7 @@ def _place(nroy: NROY, point: Array) -> str:
 
 
 def _describe(target: Target) -> str:
-    return f"{target.value:.4g}" if target.upper is None else f"{target.low:.4g} to {target.high:.4g}"
+    return f"{shown(target.value)}" if target.upper is None else f"{shown(target.low)} to {shown(target.high)}"
 
 
 def _why_empty(nroy: NROY, best: Array) -> str:
@@ -85,7 +85,7 @@ def _why_empty(nroy: NROY, best: Array) -> str:
         spread = (gap / scores[output]) ** 2 if scores[output] else variance
         needed = np.sqrt(max((gap / nroy.rule.cutoff) ** 2 - spread, 0) + target.discrepancy_sd**2)
         sentences.append(
-            f"Target {output} ({_describe(target)}) rules it out: {mean:.4g} is predicted there, "
+            f"Target {output} ({_describe(target)}) rules it out: {shown(mean)} is predicted there, "
             f"which a discrepancy sd of {1.005 * needed:.3g} would admit."
         )
     return " ".join(sentences)
@@ -97,9 +97,9 @@ def _complaint(nroy: NROY) -> str:
 
 def _not_seen(findings: Mapping[str, Findings]) -> str:
     """Name the targets that no run reaches, in sentences that each end with a space."""
-    constant = [f"{name} (always {each.least:.4g})" for name, each in findings.items() if not each.varied]
+    constant = [f"{name} (always {shown(each.least)})" for name, each in findings.items() if not each.varied]
     short = [
-        f"{name} ({_describe(each.target)}; runs give {each.least:.4g} to {each.most:.4g})"
+        f"{name} ({_describe(each.target)}; runs give {shown(each.least)} to {shown(each.most)})"
         for name, each in findings.items()
         if each.varied and not each.reached
     ]

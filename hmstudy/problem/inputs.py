@@ -126,5 +126,5 @@ def _key(choice: object) -> str:
 
 
 def shown(value: Any, digits: int = 4) -> str:
-    """Return an input's value for a message."""
-    return value if isinstance(value, str) else f"{value:.{digits}g}"
+    """Return a value for a message, rounded to so many digits. Only a very large or small one has an exponent."""
+    return value if isinstance(value, str) else f"{float(f'{value:.{digits}g}'):.{max(digits, 9)}g}"

@@ -51,6 +51,10 @@ class Table:
     """The number of columns at the left that hold text. The rest hold figures."""
     left_out: int = 0
 
+    @property
+    def full_caption(self) -> str:
+        return self.caption + f" {self.left_out:,} further rows are left out." * bool(self.left_out)
+
     @classmethod
     def of(
         cls,
@@ -91,21 +95,24 @@ class Section:
     title: str
     blocks: list[Block] = field(default_factory=list)
     subsections: list["Section"] = field(default_factory=list)
+    about: str = ""
+    """What its figures and tables are of, such as one problem of a study, for their titles once they leave the page."""
 
     @classmethod
-    def of(cls, title: str, blocks: Iterable[Block]) -> "Section":
+    def of(cls, title: str, blocks: Iterable[Block], about: str = "") -> "Section":
         """Make a section of blocks. An HmstudyError, as from a damaged file, ends only this section, with a warning."""
         made: list[Block] = []
         try:
             made.extend(map(_unless_blank, blocks))
         except HmstudyError as error:
             made.append(not_shown(error))
-        return cls(title, made)
+        return cls(title, made, about=about)
 
     def __bool__(self) -> bool:
         return bool(self.blocks) or any(self.subsections)
 
-    def plots(self) -> Iterator[Plot]:
-        yield from (block for block in self.blocks if isinstance(block, Plot))
+    def every_block(self, about: str = "") -> Iterator[tuple[Block, str]]:
+        """Yield its own blocks and then those of its subsections, each with what it is about."""
+        yield from ((block, self.about or about) for block in self.blocks)
         for section in self.subsections:
-            yield from section.plots()
+            yield from section.every_block(self.about or about)

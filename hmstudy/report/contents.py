@@ -1,8 +1,9 @@
 """The choice of a report's sections, which differ for a single match, a study and several studies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -11,18 +12,21 @@ from hmstudy.errors import HmstudyError
 from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Section, Text
-from hmstudy.report.sections import findings, paper
+from hmstudy.report.sections import findings, methods, paper
 from hmstudy.report.sections.chapter import Chapter, match_sections, reality_section
 from hmstudy.report.sections.effort import Effort
 from hmstudy.report.sections.match import Match
 from hmstudy.report.sections.provenance import match_provenance, provenance
 from hmstudy.report.sections.study import StudySections, notes_table, wave_table
+from hmstudy.report.sections.study_findings import state_of, study_findings
 from hmstudy.report.wording import counted, listed
 from hmstudy.store.results import Results
 
 SECONDS_A_STEP = 0.4
 MAX_CHAPTERS = 4
+METHODS_AND_TERMS = "Methods and terms"
 NO_WAVES = Text("No wave has finished yet, so there is nothing to show.", "warning")
+APART = Text("These folders differ in their inputs or targets, so their sizes are not compared.", "warning", "Apart.")
 
 
 @dataclass(frozen=True)
@@ -32,24 +36,26 @@ class Contents:
     sections: list[Section]
 
 
-def match_summary(history: History, waves: pd.DataFrame, conflicts: pd.DataFrame | None = None) -> list[Block]:
-    return list(findings.match_findings(history, waves.iloc[-1], conflicts))
+def match_summary(history: History, waves: pd.DataFrame) -> list[Block]:
+    return list(findings.match_findings(Match(history, Effort(SECONDS_A_STEP)), waves.iloc[-1]))
 
 
-def of_match(history: History, title: str, waves: pd.DataFrame) -> Contents:
+def of_match(history: History, title: str, waves: pd.DataFrame, versions: Mapping[str, Any]) -> Contents:
     problem, match, conflicts = history.problem, Match(history, Effort(SECONDS_A_STEP)), None
     with suppress(HmstudyError):  # the section on targets gives the reason
         conflicts = match.conflicts if len(match.subject.judged) > 1 else None
     plots = [next(StudySections(waves).sizes())] if len(waves) > 1 else []
     sizes = Section("Size by wave", [*plots, wave_table(waves), notes_table(history)])
     counts = [counted(len(problem.space.varying), "input"), counted(len(problem.targets), "target")]
-    subtitle = f"One match of {listed(counts)}, by the {history.settings.strategy.name} strategy."
-    opening = Section("Findings", match_summary(history, waves, conflicts))
-    return Contents(title, subtitle, [opening, reality_section(match), sizes, *match_sections(match)])
+    strategy = history.settings.strategy.name
+    subtitle = f"One match of {listed(counts)}. Its strategy ({strategy}) uses {methods.describe_strategy(strategy)}."
+    opening = Section("Findings", list(findings.match_findings(match, waves.iloc[-1], conflicts)))
+    how = Section.of(METHODS_AND_TERMS, methods.of_match(history, versions))
+    return Contents(title, subtitle, [opening, reality_section(match), sizes, *match_sections(match), how])
 
 
 def of_history(history: History) -> Contents:
-    contents = of_match(history, listed(history.problem.targets, 3), views.waves_of(history))
+    contents = of_match(history, listed(history.problem.targets, 3), views.waves_of(history), {})
     contents.sections.append(Section.of("Provenance", match_provenance(history)))
     return contents
 
@@ -65,9 +71,8 @@ def only_history(results: Results) -> History:
 def study_summary(all_results: Sequence[Results], study: StudySections) -> Iterator[Block]:
     valid = pd.concat([results.table("diagnostics", ["valid"]) for results in all_results])
     valid = valid[valid["branch"].isin(study.waves["branch"].unique())].set_index("branch")
-    yield from findings.study_findings(
-        study.progress, study.summary, study.comparisons, valid.get("valid", pd.Series())
-    )
+    yield methods.what_is_compared(all_results, study.waves, study.condition)
+    yield from study_findings(study, valid.get("valid", pd.Series()))
 
 
 def study_of(results: Results) -> StudySections:
@@ -82,13 +87,13 @@ def study_of(results: Results) -> StudySections:
 
 
 def of_results(results: Results) -> Contents:
-    state, last = list[Block](findings.state_of(results)), Section.of("Provenance", provenance(results))
+    state, last = list[Block](state_of(results)), Section.of("Provenance", provenance(results))
     if results.waves.empty:
         return Contents(results.name, "", [Section("Findings", [*state, NO_WAVES]), last])
     study = study_of(results)
     published = Section.of("Beside the paper", paper.published_tables(results, study.summary))
     if is_one_match(results):
-        contents = of_match(only_history(results), results.name, results.waves)
+        contents = of_match(only_history(results), results.name, results.waves, results.manifest.versions)
         contents.sections[0].blocks[:0] = state
         causes = results.table("stops").query("not failed")["cause"]
         contents.sections[0].blocks.extend(Text(f"{cause[0].upper()}{cause[1:]}.", lead="Stopped.") for cause in causes)
@@ -103,7 +108,9 @@ def of_results(results: Results) -> Contents:
     problems = list(results.waves["problem"].unique())
     chapters = [Chapter(results, problem) for problem in problems[:MAX_CHAPTERS]]
     topics = [
-        Section(title, subsections=[Section.of(chapter.heading, blocks(chapter)) for chapter in chapters])
+        Section(
+            title, subsections=[Section.of(chapter.heading, blocks(chapter), chapter.heading) for chapter in chapters]
+        )
         for title, blocks in (("Inside NROY space", Chapter.make_up), ("Emulators compared", Chapter.emulators))
     ]
     matches = [chapter.one_match(Effort(SECONDS_A_STEP / 2 / len(chapters))) for chapter in chapters]
@@ -111,7 +118,8 @@ def of_results(results: Results) -> Contents:
         text = f"For as close a look at {listed(rest)}, use hm.write_report(results.history(problem), path)."
         matches.append(Section("Other problems", [Text(text)]))
     redrawn = Section.of("Sensitivity to the design", paper.redraws(results))
-    sections = [opening, redrawn, *study.all(), published, *topics, *matches, last]
+    how = Section.of(METHODS_AND_TERMS, methods.of_study([results], study.waves))
+    sections = [opening, redrawn, *study.all(), published, *topics, *matches, how, last]
     return Contents(results.name, _extent(study.waves), sections)
 
 
@@ -127,16 +135,15 @@ def _extent(waves: pd.DataFrame) -> str:
         for key, noun in nouns.items()
         if key != "condition" or waves[key].nunique() > 1
     ]
-    extent = listed([*counts, counted(waves["wave"].max(), "wave")])
-    return f"{extent}. NROY stands for not ruled out yet, and ± for a standard error."
+    return listed([*counts, counted(waves["wave"].max(), "wave")]) + "."
 
 
 def of_several(all_results: Sequence[Results]) -> Contents:
     """Return the contents of a report that compares several results folders, treating each as a condition."""
     labelled = _by_label(all_results)
-    state = [text for results in all_results for text in findings.state_of(results)]
+    state = [text for results in all_results for text in state_of(results)]
     last = Section(
-        "Provenance", subsections=[Section.of(label, provenance(results)) for label, results in labelled.items()]
+        "Provenance", subsections=[Section.of(label, provenance(results), label) for label, results in labelled.items()]
     )
     title, waves = listed(labelled), _merged_waves(labelled)
     if waves.empty:
@@ -148,11 +155,13 @@ def of_several(all_results: Sequence[Results]) -> Contents:
         study.comparisons.update({"branch": by_branch} if len(by_branch) else {})
     opening = Section.of("Findings", study_summary(all_results, study))
     opening.blocks[:0] = state
+    if waves.groupby("problem")["condition"].nunique().max() == 1 < len(labelled):
+        opening.blocks.insert(0, APART)
     ranges = Section.of("What is left", _ranges_side_by_side(labelled))
     return Contents(
         title,
         f"{counted(len(labelled), 'folder')}: {_extent(waves.assign(condition=''))}",
-        [opening, *study.all(), ranges, last],
+        [opening, *study.all(), ranges, Section.of(METHODS_AND_TERMS, methods.of_study(all_results, waves)), last],
     )
 
 
@@ -169,15 +178,18 @@ def _by_label(all_results: Sequence[Results]) -> dict[str, Results]:
 def _merged_waves(labelled: dict[str, Results]) -> pd.DataFrame:
     """Return one table of all the folders' waves, with each folder's label in its conditions.
 
-    A user's problem is named for its study, so those with the same inputs and targets take the first one's name.
+    Problems count as one if they have the same inputs, constraints and targets, whatever they are called. They then
+    take the first one's name. Different problems of one name are told apart by their folders.
     """
-    names: dict[object, str] = {}
+    known: dict[str, object] = {}
     tables = []
     for label, results in labelled.items():
-        renamed = {
-            name: name if name in results.builtins else names.setdefault((*problem.inputs, *problem.targets), name)
-            for name, problem in results.problems.items()
-        }
+        renamed: dict[str, str] = {}
+        for name, problem in results.problems.items():
+            posed = results.builtins.get(name), problem.inputs, problem.constraints, problem.targets
+            same = (other for other, theirs in known.items() if theirs == posed and other not in renamed.values())
+            renamed[name] = next(same, f"{name} ({label})" if name in known else name)
+            known[renamed[name]] = posed
         waves = waves_with_endings(results)
         conditions = [f"{label}: {condition}" if condition else label for condition in waves["condition"]]
         tables.append(waves.assign(problem=waves["problem"].map(renamed), condition=conditions))

@@ -16,29 +16,41 @@ from hmstudy.analysis.subject import history_of
 from hmstudy.errors import InputError
 from hmstudy.progress import stage
 from hmstudy.report import contents, views
-from hmstudy.report.blocks import Block
-from hmstudy.report.sections.findings import state_of
+from hmstudy.report.blocks import Block, Plot, Table
+from hmstudy.report.charts.style import wrapped
+from hmstudy.report.downloads import Download, as_csv, downloads_of
+from hmstudy.report.sections.methods import INTRODUCTION
 from hmstudy.report.sections.study import wave_table
+from hmstudy.report.sections.study_findings import state_of
 from hmstudy.store.folder import Folder
 from hmstudy.store.layout import REPORT
 from hmstudy.store.results import Results
 from hmstudy.workers import one_thread
 
 COMPARISON = "comparison.html"
+TITLE_WIDTH = 60
 
 
-@stage("writing the report")
 @one_thread
-def write_page(sources: Sequence[Any], path: str | PathLike[str] | None) -> Path | str:
-    """Write the report of one match, or of the results of one or more studies, and return where it is."""
+def contents_of(sources: Sequence[Any]) -> contents.Contents:
+    """Work out the report of one match, or of the results of one or more studies."""
     if not sources or (len(sources) > 1 and not all(isinstance(each, Results) for each in sources)):
         raise InputError("give a match, or one or more results folders; save matches to compare them")
     if len(sources) > 1:
-        page, folder, name = contents.of_several(sources), sources[0].folder, COMPARISON
-    elif isinstance(sources[0], Results):
-        page, folder, name = contents.of_results(sources[0]), sources[0].folder, REPORT
-    else:
-        page, folder, name = contents.of_history(history_of(sources[0])), Folder("."), REPORT
+        return contents.of_several(sources)
+    is_study = isinstance(sources[0], Results)
+    return contents.of_results(sources[0]) if is_study else contents.of_history(history_of(sources[0]))
+
+
+def home_of(sources: Sequence[Any]) -> Folder:
+    """Return the folder in which what is made from some sources goes by default."""
+    return sources[0].folder if isinstance(sources[0], Results) else Folder(".")
+
+
+@stage("writing the report")
+def write_page(sources: Sequence[Any], path: str | PathLike[str] | None) -> Path | str:
+    """Write the report of one match, or of the results of one or more studies, and return where it is."""
+    page, folder, name = contents_of(sources), home_of(sources), COMPARISON if len(sources) > 1 else REPORT
     if path is not None and Path(path).is_dir():
         folder = Folder(path)
     elif path is not None:
@@ -75,18 +87,28 @@ def _notebook(title: str, blocks: Sequence[Block]) -> str:
 
 def _html(page: contents.Contents) -> str:
     sections = [section for section in page.sections if section]
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=page.title,
-            subtitle=page.subtitle,
-            sections=sections,
-            plots=[list(plot.views.values()) for section in sections for plot in section.plots()],
-            plot_number=count().__next__,
-            plotly=get_plotlyjs(),
-        )
-    )
+    downloads = downloads_of(sections)
+    tables = {
+        id(block): (f"{files[0].name}.csv", b64encode(as_csv(block)).decode())
+        for block, files in downloads
+        if isinstance(block, Table)
+    }
+    texts = {"title": page.title, "subtitle": page.subtitle, "introduction": INTRODUCTION}
+    numbering = {"plot_number": count().__next__, "csv_of": lambda table: tables[id(table)]}
+    return rendered("page.html", downloads, sections=sections, **texts, **numbering)
+
+
+def rendered(template: str, downloads: list[tuple[Plot | Table, list[Download]]], **values: Any) -> str:
+    """Fill in a page that has Plotly, and each view of each plot with its title and its file's name."""
+    plots = [
+        [
+            view | {"name": file.name, "title": wrapped(file.title, TITLE_WIDTH)}
+            for view, file in zip(block.views.values(), files, strict=True)
+        ]
+        for block, files in downloads
+        if isinstance(block, Plot)
+    ]
+    return _templates().get_template(template).render(plots=plots, plotly=get_plotlyjs(), **values)
 
 
 @cache

@@ -1,6 +1,7 @@
 """The formatting of numbers and lists in the report."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 
 import pandas as pd
@@ -11,7 +12,19 @@ MISSING = "–"
 def number(value: float, digits: int = 3) -> str:
     if pd.isna(value):
         return MISSING
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return short_exponent(f"{value:,.{digits}g}")
+
+
+def short_exponent(text: str) -> str:
+    """Rewrite 2e+09 as 2e9."""
+    return re.sub(r"e\+?(-?)0*", r"e\1", text)
+
+
+def times(ratio: float) -> str:
+    """Format a ratio. One near 1 keeps two decimals, so that it does not read as exactly 1."""
+    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else number(ratio, 2)
 
 
 def digits_for(value: float, spread: float) -> int:
@@ -34,13 +47,16 @@ def points(difference: float) -> str:
 
 
 def with_error(value: float, se: float, unit: str = "%") -> str:
-    """Format a value ± its standard error, to the value's third digit or the error's first, whichever is later."""
+    """Format a value ± its standard error, to the value's third digit, or its fourth if the error is that small."""
     value, se = (100 * value, 100 * se) if unit == "%" else (value, se)
     if pd.isna(value):
         return MISSING
-    if not se > 0 or not 1e-4 <= abs(value) < 1e9 or se < 1e-5 * abs(value):
-        return f"{number(value)}{unit}" + when(se > 0, f" ± {se:.1g}{unit}")
-    places = max(2 - math.floor(math.log10(abs(value))), -math.floor(math.log10(se)), 0)
+    if not se > 0 or not 1e-4 <= abs(value) < 1e9:
+        return f"{number(value)}{unit}" + when(se > 0, f" ± {number(se, 1)}{unit}")
+    third = 2 - math.floor(math.log10(abs(value)))
+    places = max(third, min(-math.floor(math.log10(se)), third + 1), 0)
+    if se < 0.5 * 10**-places:
+        return f"{value:,.{places}f}{unit} ± <{10**-places:.{places}f}{unit}"
     return f"{value:,.{places}f}{unit} ± {se:,.{places}f}{unit}"
 
 

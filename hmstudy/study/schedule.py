@@ -16,6 +16,7 @@ from hmstudy.study.events import Event, Made, Ran, Stopped
 from hmstudy.study.job import Job
 from hmstudy.study.replicate import Match, Replicate
 from hmstudy.study.sweeps import varied
+from hmstudy.study.warming import warm_up
 from hmstudy.workers import IN_PROCESS, MOST_TRIES
 
 
@@ -92,6 +93,7 @@ class Schedule:
 
     def run_in_process(self) -> None:
         while job := self.next_job():
+            warm_up()
             job.run(partial(self.handle, job), IN_PROCESS)
             self.release(job)
 

@@ -17,6 +17,7 @@ from hmstudy.cluster.runtime import connected
 from hmstudy.cluster.screening import screen_file
 from hmstudy.cluster.tasks import RayWorkers
 from hmstudy.study.file import load_study
+from hmstudy.workers import work_clock
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -136,3 +137,12 @@ def test_a_run_that_always_kills_its_worker_is_a_failed_run(toy, twin):
     runs = toy.run(cpus=None).runs
     assert runs["y"].equals(undisturbed["y"].mask(runs.index == 7))
     assert "its process died each of the 4 times" in runs["failure"][7]
+
+
+def test_waiting_for_a_cpu_is_not_counted_as_work():
+    busy = [ray.remote(lambda seconds: time.sleep(seconds)).remote(2) for _ in range(2)]
+    time.sleep(0.5)
+    before = time.perf_counter(), work_clock()
+    list(RayWorkers(lambda: 2).map(lambda _: time.sleep(0.05), [0]))
+    assert work_clock() - before[1] < (time.perf_counter() - before[0]) / 3
+    ray.get(busy)

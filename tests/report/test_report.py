@@ -2,87 +2,42 @@
 
 import re
 import shutil
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pytest
 import report_cases as cases
 from exact import exact_nroy, unit
-from playwright.sync_api import sync_playwright
 from plotly.graph_objects import Figure
 from report_cases import CO2, FIELD, LESS, SCRIPT, TEX
+from report_pages import figure, opened, rows
 
 import hmstudy as hm
 from hmstudy.report.sections import effort
 
-QUIET = ("disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update", "disable-sync")
-MARKS = ".scatterlayer .point, .scatterlayer .js-line, .barlayer .point, .heatmaplayer image"
 
-
-@pytest.fixture(scope="module")
-def browser(require):
-    require("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[f"--{flag}" for flag in QUIET])
-
-
-@pytest.fixture(scope="module")
-def paper(tmp_path_factory):
-    return cases.run(tmp_path_factory.mktemp("paper"), cases.PAPER)
-
-
-@pytest.fixture(scope="module")
-def sweep(tmp_path_factory):
-    return cases.run(tmp_path_factory.mktemp("sweep"), cases.SWEEP)
-
-
-@pytest.fixture(scope="module")
-def reservoir(tmp_path_factory):
-    return cases.run(tmp_path_factory.mktemp("reservoir"), cases.RESERVOIR)
-
-
-@contextmanager
-def opened(browser, path, width=1280):
-    """Whatever else a test asks, every plot is drawn unscrolled, the console is silent and nothing is fetched."""
-    complaints = []
-    with browser.new_context(offline=True, viewport={"width": width, "height": 900}) as context:
-        page = context.new_page()
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or complaints.append(sent.url))
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn]", timeout=120_000)
-        blank = "(plots, marks) => plots.filter(plot => !plot.querySelector(marks)).map(plot => plot.ariaLabel)"
-        assert page.eval_on_selector_all(".plot", blank, MARKS) == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert not re.search(r"\b(nan|NaN|None|inf|undefined)\b(?<!is nan)|Not shown", page.inner_text("main"))
-        assert path.stat().st_size < 15e6
-        yield page
-    assert complaints == []
-
-
-def figure(page, title):
-    return page.locator("figure", has=page.locator("figcaption strong", has_text=title)).first
-
-
-def rows(page, title):
-    return [row.split("\t") for row in figure(page, title).locator("tbody tr").all_inner_texts()]
-
-
-def test_the_papers_study_has_its_figures_with_published_numbers_beside_ours(browser, paper):
+def test_the_papers_study_has_its_figures_and_explains_its_words(browser, paper):
     with opened(browser, hm.write_report(paper)) as page:
         for title in ("NROY space by wave", "made of", "Validation", "Along a line", "Every draw", "Carrying on"):
             assert figure(page, title).locator(".plot").count() == 1
-        assert [row[-1] for row in rows(page, "table 1")] == ["0.17%", "0.11%"]
-        *_, published, size, truth = next(row for row in rows(page, "table 2") if row[:2] == ["f1", "gp1"])
-        ours = paper.waves.query("problem == 'f1' and branch == 'gp1' and wave == 4")
-        assert published == "2.525%"
-        assert float(size.split("%")[0]) == pytest.approx(100 * ours["nroy"].mean(), rel=0.006)
-        assert float(truth.split("%")[0]) == pytest.approx(100 * ours["truth_kept"].mean(), abs=0.06)
-        assert "43.45" in rows(page, "Variance of the output")[0]
-        buttons = page.locator(".modebar-btn").evaluate_all("all => all.map(button => button.dataset.title)")
-        assert set(buttons) == {"Download plot as a PNG", "Zoom", "Pan", "Reset axes"}
+        assert not re.search("Published|table 2", page.inner_text("main"))  # The paper had more runs a wave.
+        opening = page.inner_text("header") + page.inner_text("#section-1")
+        assert all(words in opening for words in ("A branch is", "gp1 uses a Gaussian", "called NROY space"))
+        assert "Environmetrics 27(8)" in page.inner_text("main")
+        assert page.locator(".modebar-btn").count() == 0
+
+
+def test_published_numbers_stand_only_beside_the_papers_own_runs_and_settings(browser, tmp_path):
+    text = 'problems = ["f1"]\nbranches = ["gp1"]\nwaves = 4\n[sweep]\nruns_per_wave = [40, 200]'
+    results = cases.run(tmp_path, text)
+    with opened(browser, hm.write_report(results)) as page:
+        assert [row[-1] for row in rows(page, "table 1")] == ["0.17%"]
+        [(*_, condition, _, published, size, truth)] = rows(page, "table 2")
+        ours = results.waves.query("runs_per_wave == 200 and wave == 4")
+        assert (condition, published) == (ours["condition"].item(), "2.525%")
+        assert float(size.split("%")[0]) == pytest.approx(100 * ours["nroy"].item(), rel=0.006)
+        assert float(truth.split("%")[0]) == pytest.approx(100 * ours["truth_kept"].item(), abs=0.06)
+        assert "26.98" not in page.inner_text("main")  # The variances shown are those of 40 runs a wave.
 
 
 def hover_text(page, title):
@@ -105,6 +60,9 @@ def test_names_appear_as_typed_in_text_axes_and_hover_labels(browser, tmp_path):
         figure(page, "Main effects").locator("select").select_option(label=FIELD)
         figure(page, "Main effects").locator(".ytitle", has_text=FIELD).wait_for()
         assert FIELD in hover_text(page, "Main effects")
+        figure(page, "Shares of variance").locator(".xtitle", has_text=FIELD).wait_for()  # Its menu has moved too.
+        assert re.search(r"The forecast\. Over the inputs that are left, 2100 is \S+ \(", page.inner_text("#section-1"))
+        assert re.search(r"\d% of draws", hover_text(page, "What the simulator would give"))
         assert page.locator("main b").count() == 0
         assert int(rows(page, "Why runs failed")[0][-1]) == (cases.awkward_match().runs[SCRIPT] > 0.8).sum()
 
@@ -150,7 +108,7 @@ def test_several_folders_are_compared(browser, tmp_path):
             ["old/out", "regression"],
             ["new/out", "adaptive"],
         ]
-        assert "Against regression, adaptive leaves" in page.inner_text("#section-1")
+        assert "adaptive leaves exactly the same space as regression" in page.inner_text("#section-1")
 
 
 @pytest.mark.parametrize("waves", [0, 1, 3])

@@ -15,6 +15,7 @@ from hmstudy.emulators.gp.kernel import Kernel
 from hmstudy.emulators.gp.posterior import Posterior
 from hmstudy.emulators.gp.training import Training
 from hmstudy.problem import Array, Input, Space
+from hmstudy.problem.inputs import shown
 
 MOST_RUNS, MOST_CANDIDATES, PROBES = 250, 2000, 1000
 ALLOWANCE, LEAST_VARIANCE, MOST_EXCESS = 1.5, 1e-5, 2.0
@@ -82,7 +83,7 @@ class BlindSpots:
         gaps = [_gap(name, limits, row) for (name, limits), row in zip(space.free.items(), self.points, strict=True)]
         for axis, *ends in self.gaps:
             start, end = space.free[name := space.names[int(axis)]].from_cube(np.array(ends))
-            gaps[int(axis)] = gaps[int(axis)] or f"no run has {name} between {start:.4g} and {end:.4g}"
+            gaps[int(axis)] = gaps[int(axis)] or f"no run has {name} between {shown(start)} and {shown(end)}"
         why = "; ".join([*filter(None, gaps)][:10])
         why = why or f"many combinations of {', '.join(space.names[:20])} were never tried"
         return f"The runs leave much of the input space unseen: {why}. Little is ruled out there until runs go there."

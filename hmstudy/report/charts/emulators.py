@@ -49,7 +49,7 @@ def validation(table: pd.DataFrame, output: str, colour: str) -> Spec:
             label = f"{'outside' if outside else 'inside'} the 95% interval"
             marker = {"color": INK, "size": 7, "symbol": "x"} if outside else {"color": faded(colour, 0.7), "size": 5}
             mean, margin = part["mean"].clip(*shown), Z_95 * np.sqrt(part["variance"])
-            hover = f"{plain(output)} = %{{customdata[0]:.5~g}}<br>predicted %{{customdata[1]:.5~g}}"
+            hover = f"{plain(output)} = %{{customdata[0]:,.6~g}}<br>predicted %{{customdata[1]:,.6~g}}"
             hover += "<br>standardised error %{customdata[2]:.3~g}"
             exact = {"customdata": part[["observed", "mean", "error"]].to_numpy(float)}
             bars = whiskers(mean, mean - margin, mean + margin, faded(INK if outside else colour, 0.25))
@@ -93,7 +93,7 @@ def line(
         top = min(max(table["implausibility"].max(), cutoff) * 1.1, 5 * cutoff)
         scores = chart.panel(x_axis, axis("Implausibility", range=[0, top]))
         for label, rows in lines:
-            hover = f"{plain(label)}: %{{y:.3~g}}"
+            hover = f"{plain(label)}: %{{y:,.3~r}}"
             scores.line(rows["position"], rows["implausibility"].clip(upper=1e3), colours[label], label, hover)
         scores.rule("y", cutoff, "cut-off", colour=GREY)
     return chart.spec()

@@ -52,7 +52,7 @@ def _axis(at: Coordinates, number: int, **options: Any) -> Spec:
         ticks = levels[_evenly(len(levels), MOST_TICKS)]
         texts = [plain(str(each).removesuffix("T00:00:00")) for each in at.as_given(number, ticks)]
         options |= {"tickvals": ticks.tolist(), "ticktext": texts}
-    return axis(_name(at, number), **options)
+    return axis(_name(at, number), separatethousands=False, **options)  # It may be in years.
 
 
 class Series:
@@ -60,7 +60,7 @@ class Series:
 
     def __init__(self, chart: Chart, name: str, at: Coordinates, title: str = "", y: Spec | None = None) -> None:
         self.panel: Panel = chart.panel(_axis(at, 0), y or axis(name), title)
-        self.hover = f"{plain(_name(at, 0))} %{{x}}<br>%{{y:.5~g}}"
+        self.hover = f"{plain(_name(at, 0))} %{{x}}<br>%{{y:,.6~g}}"
 
     def runs(self, x: Array, curves: Array, colour: str, label: str) -> None:
         """Draw curves, which have a row each, as one trace."""
@@ -139,9 +139,9 @@ def _map(chart: Chart, at: Coordinates, title: str, values: Array, scale: str) -
     hover, (y, x) = f"{down} %{{y}}, {across} %{{x}}<br>", np.moveaxis(at.points[cells][..., -2:], -1, 0)
     if at.grid:
         image: Spec = {"x": floats(x[0]), "y": floats(y[:, 0]), "z": values.reshape(cells.shape).astype(np.float32)}
-        panel.add("heatmap", hover=hover + "%{z:.4~g}", coloraxis=scale, hoverongaps=False, **image)
+        panel.add("heatmap", hover=hover + "%{z:,.6~g}", coloraxis=scale, hoverongaps=False, **image)
     else:
         given = np.isfinite(values)
         panel.dots(
-            x[given], y[given], {"color": values[given], "coloraxis": scale}, hover=hover + "%{marker.color:.4~g}"
+            x[given], y[given], {"color": values[given], "coloraxis": scale}, hover=hover + "%{marker.color:,.6~g}"
         )

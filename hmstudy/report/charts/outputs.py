@@ -44,7 +44,7 @@ def runs(table: pd.DataFrame, outputs: list[str], targets: Mapping[str, Target],
         ]
         for label, rows, marker in layers:
             if len(rows):
-                hover = f"run %{{customdata[0]}}<br>{plain(name)} = %{{customdata[1]:.5~g}}"
+                hover = f"run %{{customdata[0]}}<br>{plain(name)} = %{{customdata[1]:,.6~g}}"
                 values = {"customdata": rows[["run", name]].to_numpy(float), "cliponaxis": False}
                 panel.dots(rows["wave"], rows[name].clip(*shown), marker, label, hover, **values)
         if name in targets:
@@ -126,7 +126,7 @@ def uncertainty(draws: pd.DataFrame, targets: Mapping[str, Target], cutoff: floa
         shown = readable_range(draws[name], targets.get(name))
         counts, edges = np.histogram(draws[name], 30, readable_range(draws[name]))  # type: ignore[arg-type]
         panel = chart.panel(axis(name, range=shown), axis("Share of draws", ticksuffix="%", rangemode="tozero"))
-        hover = f"{plain(name)} = %{{x}}<br>%{{y:.1f}} of draws"
+        hover = f"{plain(name)} = %{{x}}<br>%{{y:.1f}}% of draws"
         panel.steps(edges, 100 * counts / max(len(draws), 1), colour, "emulated output", hover)
         if name in targets:
             panel.target("x", targets[name], cutoff, shown)

@@ -38,7 +38,9 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
         scale = input_axis(name, space.free[name], edges[0], edges[-1])
         scale |= {"showgrid": False, "anchor": "free", "position": 0, "tickfont": {"size": 10}}
         scale["title"] |= {"text": wrapped(name, 18), "font": {"size": 12 if len(name) < 13 else 10}}
-        chart.layout[f"xaxis{suffix}"] = scale | {"domain": [start, stop]}
+        # Long labels would run together in a narrow panel.
+        upright = count > 2 and max(map(len, scale["ticktext"]), default=0) > 4
+        chart.layout[f"xaxis{suffix}"] = scale | {"domain": [start, stop], "tickangle": -90 * upright}
         rows = {"domain": [1 - stop, 1 - start]}
         # The top row's own panel is a histogram, but the heat maps beside it need the input's scale.
         chart.layout[f"yaxis{suffix}"] = scale | rows | {"visible": count > 1}
@@ -51,12 +53,12 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
         density = np.where(view.density[a, b] > 0, 100 * view.density[a, b], np.nan)
         _heat(chart, view, a, b, density.T, "coloraxis", "%{z:.3~g}% not ruled out")
     for (a, b), least in view.least.items():
-        _heat(chart, view, b, a, least.clip(max=1e6), "coloraxis2", "least implausibility %{z:.3~g}")
+        _heat(chart, view, b, a, least.clip(max=1e6), "coloraxis2", "least implausibility %{z:,.3~r}")
     densest = 100 * max((float(np.quantile(grid, 0.99)) for grid in view.density.values()), default=0)
     lower, upper = ({"len": 0.46, "y": middle} for middle in (0.25, 0.75))
     scales = {
         "coloraxis": {"colorscale": shades(colour), "cmin": 0, "cmax": densest or 100}
-        | {"colorbar": colour_bar("NROY density", ticksuffix="%", exponentformat="e", **lower)},
+        | {"colorbar": colour_bar("NROY density", ticksuffix="%", **lower)},
         "coloraxis2": _implausibility_scale(view, cutoff) | {"colorbar": colour_bar("Least implausibility", **upper)},
     }
     side = max(140 + 125 * count, 480 if count > 1 else 0)
@@ -78,7 +80,7 @@ def _implausibility_scale(view: Projections, cutoff: float) -> Spec:
 
 def _heat(chart: Chart, view: Projections, across: str, up: str, cells: Array, scale: str, reading: str) -> None:
     x, y = (axis_suffix(list(view.edges).index(name) + 1) for name in (across, up))
-    hover = f"{plain(across)} = %{{x:.3~g}}<br>{plain(up)} = %{{y:.3~g}}<br>{reading}"
+    hover = f"{plain(across)} = %{{x:,.6~g}}<br>{plain(up)} = %{{y:,.6~g}}<br>{reading}"
     grid: Spec = {"x": view.edges[across], "y": view.edges[up], "z": cells, "coloraxis": scale, "hoverongaps": False}
     panel = Panel(chart, f"x{x}", f"y{y}")
     panel.add("heatmap", hover=hover, **grid)
@@ -104,8 +106,8 @@ def ranges(by_label: Mapping[str, pd.DataFrame], space: Space, names: list[str],
             heights,
             {"color": colour, "size": 7, "line": {"color": "white", "width": 1}},
             label,
-            f"%{{text}}, {plain(label)}<br>%{{customdata[0]:.4~g}} to %{{customdata[4]:.4~g}}"
-            "<br>median %{customdata[2]:.4~g}",
+            f"%{{text}}, {plain(label)}<br>%{{customdata[0]:,.6~g}} to %{{customdata[4]:,.6~g}}"
+            "<br>median %{customdata[2]:,.6~g}",
             text=[plain(name) for name in names],
             customdata=values,
             error_x=thick,
@@ -176,6 +178,6 @@ def posterior(
         for label, values, shade in samples:
             if len(values):
                 shares = 100 * np.histogram(values, edges)[0] / len(values)
-                panel.steps(edges, shares, shade, label, f"{plain(name)} = %{{x}}<br>{label}: %{{y:.1f}}")
+                panel.steps(edges, shares, shade, label, f"{plain(name)} = %{{x}}<br>{label}: %{{y:.1f}}% of draws")
         panel.rule("x", float(best[name]), "best fit", dash="dot")
     return chart.spec()

@@ -9,6 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from hmstudy.problem import Input
+from hmstudy.report.wording import number, short_exponent
 from hmstudy.strategies.roles import IN_COLOUR_ORDER
 
 Spec = dict[str, Any]
@@ -20,7 +21,9 @@ _COLOURS = ("#0072B2", "#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross")
 _BRANCHES = dict(zip(IN_COLOUR_ORDER, zip(_COLOURS, _SYMBOLS, strict=True), strict=True))
 _OTHERS = (("#332288", "pentagon"), ("#882255", "star"), ("#999933", "hexagon"), ("#44AA99", "bowtie"))
-_LOG_TICKS = ((1.1, (1, 2, 3, 5)), (2, (1, 2, 5)), (3, (1, 3)), (math.inf, (1,)))
+NUMBERS = {"exponentformat": "power", "minexponent": 6, "separatethousands": True}
+# The leading digits of a log axis's ticks. The first choice that gives enough ticks is taken.
+_LOG_TICKS, ENOUGH_TICKS = ((1,), (1, 3), (1, 2, 5), (1, 2, 3, 5, 7), (1, 1.5, 2, 3, 4, 5, 6, 8)), 4
 SPARE_COLOURS = (GREY, *(colour for colour, _ in _OTHERS))
 
 
@@ -77,8 +80,8 @@ def axis(title: object = "", **options: Any) -> Spec:
         "ticklen": 3,
         "tickcolor": "#cbd2d9",
         "tickfont": {"size": 11},
-        "exponentformat": "e",
-        "hoverformat": ".5~g",
+        **NUMBERS,
+        "hoverformat": ",.6~g",
     } | options
 
 
@@ -86,12 +89,18 @@ def log_axis(title: object, values: Any, unit: str = "", **options: Any) -> Spec
     """Return a log axis with ticks that suit the span of `values`. Plotly's own crowd together or drop their units."""
     powers = np.log10([value for value in np.ravel(values) if 0 < value < math.inf] or [1])
     low, high, span = math.floor(powers.min()) - 1, math.ceil(powers.max()) + 1, np.ptp(powers)
-    if span < 0.6:
-        return axis(title, type="log", ticksuffix=unit, nticks=5, minorloglabels="complete", **options)
-    digits = next(digits for widest, digits in _LOG_TICKS if span < widest)
-    stride = math.ceil(span / 6)
-    ticks = [digit * 10.0**power for power in range(low, high) if power % stride == 0 for digit in digits]
-    labels = [f"{tick:g}{unit}".replace("e-0", "e-") for tick in ticks]
+    for digits in _LOG_TICKS:
+        ticks = [
+            digit * 10.0**power
+            for power in range(low, high)
+            if power % math.ceil(span / 6 or 1) == 0
+            for digit in digits
+        ]
+        if sum(powers.min() <= math.log10(tick) <= powers.max() for tick in ticks) >= ENOUGH_TICKS - (span > 3):
+            break
+    else:
+        return axis(title, type="log", ticksuffix=unit, nticks=6, minorloglabels="complete", **options)
+    labels = [number(tick) + unit for tick in ticks]
     return axis(title, type="log", tickvals=ticks, ticktext=labels, ticksuffix=unit, **options)
 
 
@@ -120,9 +129,18 @@ def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0
         ticks = [10**power for power in _round_ticks(first, last, 1)]
     else:
         ticks = _round_ticks(10**first if log else first, 10**last if log else last, limits.integer)
-    if len(ticks) == 3 and max(len(f"{tick:.13g}") for tick in ticks) > 4:
+    if len(ticks) == 3 and max(len(_tick(tick)) for tick in ticks) > 4:
         ticks = ticks[::2]
-    return axis(name, tickvals=ticks, ticktext=[f"{tick:.13g}" for tick in ticks], tickangle=0, **shown | options)
+    return axis(name, tickvals=ticks, ticktext=[_tick(tick) for tick in ticks], tickangle=0, **shown | options)
+
+
+def _tick(value: float) -> str:
+    """Format a tick in full. Four digits have no comma, as they may be a year."""
+    return (
+        f"{value:.13g}"
+        if 1e-4 <= abs(value) < 1e4
+        else short_exponent(f"{value:,.13g}" if abs(value) < 1e9 else f"{value:.8g}")
+    )
 
 
 def _round_ticks(low: float, high: float, least_step: float) -> list[float]:
@@ -145,7 +163,7 @@ def names_axis(labels: list[str], title: str = "", downwards: bool = True) -> Sp
 
 
 def colour_bar(title: str, **options: Any) -> Spec:
-    return {"title": {"text": title, "side": "right"}, "thickness": 12, "outlinewidth": 0} | options
+    return {"title": {"text": title, "side": "right"}, "thickness": 12, "outlinewidth": 0} | NUMBERS | options
 
 
 def base_layout(height: float) -> Spec:

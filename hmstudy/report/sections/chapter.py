@@ -103,4 +103,9 @@ class Chapter:
         except HmstudyError as error:
             return Section(title, [not_shown(error)])
         parts.insert(0, reality_section(match))
-        return Section(title, [Text(f"Replicate {self.match['replicate']} of {branch}{under}, in full.")], parts)
+        return Section(
+            title,
+            [Text(f"Replicate {self.match['replicate']} of {branch}{under}, in full.")],
+            parts,
+            f"{self.problem}, {branch}",
+        )

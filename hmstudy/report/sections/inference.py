@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from hmstudy.analysis import calibration
-from hmstudy.analysis.uncertainty import uncertainty
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table, Text
 from hmstudy.report.charts import outputs
@@ -20,19 +19,17 @@ def forecasts(match: Match) -> Iterator[Block]:
     subject, problem, stored = match.subject, match.history.problem, len(match.history.waves[-1].sample)
     if not (stored and subject.emulators):
         return
-    count = match.afford(list(subject.emulators.values()), 300, 2000, "hm.uncertainty")
-    names = [name for name in (*problem.forecasts, *problem.targets) if name in subject.emulators]
-    draws = uncertainty(subject, outputs=list(subject.emulators), n=min(count, stored))[names]
+    draws = match.draws
     specs = {
         label: outputs.uncertainty(draws[page], problem.numbers, subject.rule.cutoff, match.colour)
-        for label, page in pages_of(names).items()
+        for label, page in pages_of(list(draws)).items()
     }
     caption = f"{counted(len(draws), 'point')} of NROY space, pushed through the emulators with their own error."
     yield Plot("What the simulator would give", caption, specs, "Outputs")
     yield Table.of(
         "Forecasts and matched outputs" if problem.forecasts else "Matched outputs",
         "Quantiles of the same draws.",
-        draws.quantile([0.025, 0.5, 0.975]).set_axis(["low", "median", "high"]).T,
+        match.quantiles,
         {"Output": "Index"},
         {"Target": lambda row: describe_target(problem.targets.get(row.Index))}
         | {
@@ -52,7 +49,7 @@ def calibrated(match: Match) -> Iterator[Block]:
         )
     yield Text(
         f"History matching says which inputs cannot be ruled out. This says which are likeliest, given "
-        f"{prior} and normal errors of the stated sizes. It is not the paper's exp(−I) weighting. "
+        f"{prior} and normal errors of the stated sizes. "
         f"Its {len(found.sample):,} draws have an effective sample size of {found.ess:,.0f}."
     )
     if not found.within_nroy:

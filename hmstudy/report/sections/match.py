@@ -9,9 +9,11 @@ import pandas as pd
 from hmstudy.analysis.calibration import InputPosterior, posterior
 from hmstudy.analysis.subject import Subject
 from hmstudy.analysis.targets import TargetVerdicts
+from hmstudy.analysis.uncertainty import uncertainty
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.matching.history import History, Wave
 from hmstudy.problem import Field, Problem, Target
+from hmstudy.problem.inputs import shown
 from hmstudy.report import views
 from hmstudy.report.charts.panels import thinned
 from hmstudy.report.sections.effort import Effort, judging, prediction_seconds
@@ -67,13 +69,27 @@ class Match:
         return posterior(self.subject, n=self._draws, moves=self.moves)
 
     @cached_property
+    def draws(self) -> pd.DataFrame:
+        """What the simulator would give over NROY space, with a column for each forecast and then each target."""
+        problem, emulators = self.history.problem, self.subject.emulators
+        count = min(
+            self.afford(list(emulators.values()), 300, 2000, "hm.uncertainty"), len(self.history.waves[-1].sample)
+        )
+        names = [name for name in (*problem.forecasts, *problem.targets) if name in emulators]
+        return uncertainty(self.subject, outputs=list(emulators), n=count)[names]
+
+    @cached_property
+    def quantiles(self) -> pd.DataFrame:
+        return self.draws.quantile([0.025, 0.5, 0.975]).set_axis(["low", "median", "high"]).T
+
+    @cached_property
     def conflicts(self) -> pd.DataFrame:
         return self.verdicts.by_pair()
 
 
 def pages_of(names: list[str]) -> dict[str, list[str]]:
     pages = [names[start : start + views.PANELS] for start in range(0, len(names), views.PANELS)][:MAX_PAGES]
-    return {f"{page[0]} to {page[-1]}": page for page in pages}
+    return {" to ".join(dict.fromkeys([page[0], page[-1]])): page for page in pages}
 
 
 def left_out(shown: int, names: list[str], function: str) -> str:
@@ -85,7 +101,7 @@ def describe_target(target: Target | Field | None) -> str:
     if target is None:
         return "forecast"
     if isinstance(target, Field):
-        return f"{len(target.seen):,} values, with mean {target.values.mean():.4g}"
+        return f"{len(target.seen):,} values, with mean {shown(target.values.mean())}"
     if target.low == target.high:
         return f"{target.value:.8g}"
     if target.high == float("inf"):

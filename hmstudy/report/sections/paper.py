@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from hmstudy.analysis.comparison import ARM
 from hmstudy.analysis.composition import composition
 from hmstudy.analysis.redraws import WAVE, design_sensitivity, redrawn_waves
 from hmstudy.analysis.truth import true_outputs
@@ -28,6 +29,14 @@ PUBLISHED_VARIANCES = {
     ("f1", PAPERS_BASELINE, 4): "11.19",
     ("f1", PAPERS_GP, 4): "2.38",
 }
+PAPERS_SETTINGS: dict[str, tuple[object, ...]] = {
+    "design": ("default",),
+    "cutoff": (None, 3),
+    "nth": (None, 1),
+    "degree": (2,),
+    "lengths": ("search",),
+    "repeats": (1,),
+}
 PUBLISHED_RESERVOIR = (
     "On the original IC fault model, the paper's four waves left 61% (regression), 26.3% (gp4) and 11.5% (gp1). Unless "
     "this study was given the original database, its reservoir is a stand-in, and compares with those in kind only."
@@ -40,12 +49,25 @@ def _published_problems(results: Results) -> dict[str, BuiltIn]:
     return {name: each for name, each in known.items() if each.problem.targets == results.problems[name].targets}
 
 
+def _as_published(results: Results) -> set[tuple[str, str, str]]:
+    """Return the problem, condition and branch of each arm that has the paper's problem, runs and settings."""
+    known = _published_problems(results)
+    return {
+        arm.label
+        for arm in results.arms
+        if arm.problem in known
+        and {arm.size(wave) for wave in range(1, 5)} == {known[arm.problem].runs_per_wave}
+        and all(arm.settings.get(key, usual[0]) in usual for key, usual in PAPERS_SETTINGS.items())
+        and not (arm.has_own_problem or arm.noise != 1 or arm.budget)
+    }
+
+
 def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]:
     known = _published_problems(results)
-    ours = summary[summary["problem"].isin(known) & (summary["condition"] == "")]
+    ours = summary[pd.MultiIndex.from_frame(summary[ARM]).isin(_as_published(results))]
     if ours.empty:
         return
-    rows = [_problem_row(results, name, known[name], table) for name, table in ours.groupby("problem", sort=False)]
+    rows = [_problem_row(name, known[name], table) for name, table in ours.groupby("problem", sort=False)]
     caption = "The perfect size is what an exact emulator would leave. Our range is that of 50,000 random inputs."
     yield Table("The problems (table 1)", caption, list(rows[0]), [list(row.values()) for row in rows])
 
@@ -57,9 +79,9 @@ def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]
         yield Table.of(
             title,
             "The published figures are single runs, with no error bars and no measure of truth kept. Ours are means ± "
-            "standard errors. They are comparable only at the paper's runs a wave and settings.",
+            "standard errors, with the paper's runs a wave and settings.",
             ours[(ours["wave"] == wave) & ours["branch"].isin(FEATURED)],
-            {"Problem": "problem", "Branch": "branch"},
+            {"Problem": "problem", "Condition": "condition", "Branch": "branch"},
             {
                 "Published": published,
                 "Ours": lambda row: with_error(row.nroy, row.nroy_se),
@@ -68,7 +90,7 @@ def published_tables(results: Results, summary: pd.DataFrame) -> Iterator[Block]
         )
 
 
-def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFrame) -> dict[str, str]:
+def _problem_row(name: str, known: BuiltIn, summary: pd.DataFrame) -> dict[str, str]:
     ((output, target),), space = known.problem.numbers.items(), known.problem.space
     values = true_outputs(known, space.from_cube(space.uniform(50_000, Seed(0).rng())))[output]
     return {
@@ -76,11 +98,10 @@ def _problem_row(results: Results, name: str, known: BuiltIn, summary: pd.DataFr
         "Inputs": str(space.dimension),
         "Range": f"{number(values.min(), 2)} to {number(values.max(), 2)}",
         "Published range": PUBLISHED_RANGES[known.name],
-        "z": number(target.value),
-        "Var[e]": number(target.variance),
+        "Observation": number(target.value),
+        "Its variance": number(target.variance),
         "Noise sd": number(known.noise_sd.get(output, 0)),
-        "Runs a wave": str(results.arm(name).runs_per_wave),
-        "The paper's": str(known.runs_per_wave),
+        "Runs a wave": str(known.runs_per_wave),
         "Perfect size": percent(summary["perfect"].iloc[-1]),
         "Published size": percent((known.published or {})["perfect"]),
     }
@@ -100,7 +121,8 @@ def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
         "The emulators' predictions" if next(iter(found.values())).emulated else "The simulator's noise-free output"
     )
     caption = (
-        f"{source} over NROY space, weighted by exp(−I) as in the paper's figure 5. That is not a Bayesian posterior."
+        f"{source} over NROY space, weighted by exp(−I), where I is the implausibility, as in the paper's figure 5. "
+        "That is not a Bayesian posterior."
     )
     yield Plot(
         "What NROY space is made of",
@@ -108,7 +130,13 @@ def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
         {name: outputs.composition(each) for name, each in found.items()},
         "Output",
     )
-    name = results.builtins[problem] if problem in _published_problems(results) else None
+    alike = _as_published(results)
+
+    def published(row: Any) -> str:
+        if (problem, condition, row.branch) not in alike:
+            return MISSING
+        return PUBLISHED_VARIANCES.get((results.builtins[problem], row.branch, row.wave), MISSING)
+
     table = pd.concat([each.variances.assign(output=output) for output, each in found.items()])
     yield Table.of(
         "Variance of the output over NROY space",
@@ -117,7 +145,7 @@ def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
         {"After wave": "wave", "Branch": "branch"} | ({"Output": "output"} if len(found) > 1 else {}),
         {
             "Variance": lambda row: with_error(row.variance, row.variance_se, ""),
-            "Published": lambda row: PUBLISHED_VARIANCES.get((name, row.branch, row.wave), MISSING),  # type: ignore[arg-type]
+            "Published": published,
             "Weighted by exp(−I)": lambda row: with_error(row.weighted_variance, row.weighted_variance_se, ""),
         },
     )

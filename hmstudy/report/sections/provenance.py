@@ -1,5 +1,6 @@
 """The section on where the results came from, and how to get them again."""
 
+import re
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
@@ -64,12 +65,23 @@ def match_provenance(history: History) -> Iterator[Block]:
     yield _targets({"": history.problem})
 
 
+def _as_run(results: Results) -> str:
+    """Return the study file with the number of replicates that was run, which an argument may have set."""
+    top, *tables = re.split(r"(?m)^(?=\s*\[)", results.study_text, maxsplit=1)
+    stated = re.search(r"(?m)^[ \t]*replicates\s*=\s*([\d_]+).*\n?", top)
+    if (int(stated[1]) if stated else 1) == results.replicates:
+        return results.study_text
+    rest = top.replace(stated[0], "") if stated else top
+    return "".join([f"replicates = {results.replicates}  # Set when the study was run.\n", rest, *tables])
+
+
 def provenance(results: Results) -> Iterator[Block]:
     """Yield the blocks on how a study's results were made, without the folder's path, as the report may be sent on."""
     record: dict[str, Any] = results.provenance
     versions = ", ".join(f"{package} {numbers}" for package, numbers in record["versions"].items())
     facts: dict[str, object] = {
         "Seed": str(record["seed"]),
+        "Replicates": f"{results.replicates:,}",
         "Matches finished": f"{results.finished:,} of {results.planned:,}",
         "Settings": when(not results.study_text, _settings(results.arm().settings)),
         "Rule": "; ".join(results.waves["rule"].unique()[:8]),
@@ -87,4 +99,4 @@ def provenance(results: Results) -> Iterator[Block]:
         {},
     )
     if results.study_text:
-        yield Code("The study file", results.study_text)
+        yield Code("The study file, as it was run", _as_run(results))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from hmstudy.analysis.ranges import most_constrained, nroy_ranges
+from hmstudy.problem.inputs import shown
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table, Text
 from hmstudy.report.sections.match import Match, choices_left, left_out, precise
@@ -68,4 +69,4 @@ def _given(limits: Any) -> str:
         return listed(limits.choices, 8)
     digits = 1 + digits_for(max(-limits.low, limits.high), limits.high - limits.low)
     kinds = ", ".join(kind for kind, has in (("log", limits.scale == "log"), ("integer", limits.integer)) if has)
-    return f"{limits.low:.{digits}g} to {limits.high:.{digits}g}" + when(kinds, f" ({kinds})")
+    return f"{shown(limits.low, digits)} to {shown(limits.high, digits)}" + when(kinds, f" ({kinds})")

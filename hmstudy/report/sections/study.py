@@ -11,7 +11,7 @@ from hmstudy.analysis.comparison import ARM, compare, last_wave, progress, score
 from hmstudy.matching.history import History
 from hmstudy.report.blocks import Block, Plot, Section, Table
 from hmstudy.report.charts import progress as charts
-from hmstudy.report.wording import MISSING, number, percent, points, share, when, with_error, with_interval
+from hmstudy.report.wording import MISSING, number, percent, points, share, times, when, with_error, with_interval
 from hmstudy.strategies.roles import baseline_among
 
 MAX_VIEWS, MAX_FOREST_ROWS = 60, 24
@@ -110,16 +110,15 @@ class StudySections:
             views = self._views(table, "problem") if self._rows(table) > MAX_FOREST_ROWS else [("", table)]
             yield Plot(title, caption, {label: charts.comparisons(rows, by) for label, rows in views}, "Problem")
             yield Table.of(
-                "The same in figures",
+                f"{title}, in numbers",
                 "With 95% intervals, or ± Monte Carlo standard errors.",
                 table.assign(swept=table[by]),
                 self.labels(table) | ({} if by in ARM else {by: "swept"}),
                 {
                     "Pairs": lambda row: f"{row.replicates:,}",
                     "With an empty space": lambda row: row.empty or "",
-                    "Size ratio": lambda row: with_interval(
-                        row.ratio, row.ratio_low, row.ratio_high, lambda x: number(x, 2)
-                    ),
+                    "Size ratio": lambda row: with_interval(row.ratio, row.ratio_low, row.ratio_high, times),
+                    "Ties": lambda row: row.ties or "",
                     "Smaller in": lambda row: with_interval(
                         row.wins, row.wins_low, row.wins_high, lambda x: f"{x:.0%}" if x >= 0 else MISSING
                     ),
@@ -128,8 +127,8 @@ class StudySections:
                         + when(pd.notna(row.truth_change_se), f" ± {100 * row.truth_change_se:.1f}")
                     ),
                     **{f"{heading(name)}, change": partial(_change, name) for name in scores_of(self.waves)},
-                    "Seconds ratio": lambda row: number(row.seconds_ratio, 2),
-                    "Runs ratio": lambda row: number(row.runs_ratio, 2),
+                    "Seconds ratio": lambda row: times(row.seconds_ratio),
+                    "Runs ratio": lambda row: times(row.runs_ratio),
                 },
             )
 

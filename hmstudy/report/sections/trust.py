@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hmstudy.emulators.diagnostics import covers
+from hmstudy.emulators.field.checking import CELLS_PER_RUN
 from hmstudy.matching.history import History
 from hmstudy.report import views
 from hmstudy.report.blocks import Block, Plot, Table
@@ -13,6 +15,20 @@ from hmstudy.report.sections.match import Match, checked_outputs, left_out
 from hmstudy.report.wording import listed, number, share, when
 
 MAX_VALIDATION_PLOTS, MAX_LINES = 24, 8
+# Honest error bars give a Mahalanobis distance this large by chance this often.
+RARE = 0.001
+
+
+def too_sure(row: Any) -> bool:
+    """Return whether a row of diagnostics shows errors on new runs that are larger than the emulator claimed."""
+    runs = row.test_runs // (CELLS_PER_RUN if row.kind == "field" else 1)  # The cells of one run err together.
+    return bool(runs) and (not covers(row.test_coverage, runs) or row.mahalanobis_p < RARE)
+
+
+def _verdicts(row: Any) -> dict[str, str]:
+    left_out = row.valid or (row.kind != "field" and covers(row.loo_coverage, row.training_runs) and too_sure(row))
+    new = "" if not row.test_runs else "TOO SURE" if too_sure(row) else "passes"
+    return {"left_out": "passes" if left_out else "FAILS", "new": new}
 
 
 def _validation(match: Match) -> Iterator[Block]:
@@ -44,21 +60,25 @@ def _validation(match: Match) -> Iterator[Block]:
     )
     yield Table.of(
         "Diagnostics",
-        "LOO is leave-one-out. Errors are root mean squares, and coverage is of 95% intervals. The Mahalanobis "
-        "distance of the test runs should be near their number.",
-        table.assign(verdict=table["valid"].map({True: "passes", False: "FAILS"})),
-        {"Output": "output", "Wave": "wave", "Check": "verdict", "Scale": "scale"},
+        "Each emulator is checked twice: on its own runs, left out in turn, and on new runs"
+        + when(match.history.settings.strategy.cumulative, ", which test the emulator of the wave before")
+        + ". Errors are root mean squares. Coverage is of 95% intervals. The distance (Mahalanobis's) weighs all the "
+        "new runs' errors together, and should be near their number.",
+        table.reset_index(drop=True).join(pd.DataFrame(map(_verdicts, table.itertuples()))),
+        {"Output": "output", "Wave": "wave", "Scale": "scale"},
         {
             "Runs": lambda row: f"{row.training_runs:,}",
             "Terms": lambda row: row.terms,
             "Noise sd": lambda row: number(row.noise_sd, 2),
-            "LOO error": lambda row: number(row.loo_rmse, 2),
-            "LOO coverage": lambda row: share(row.loo_coverage),
-            "Test error": lambda row: number(row.test_rmse, 2),
-            "Test coverage": lambda row: share(row.test_coverage),
-            "Mahalanobis / test runs": lambda row: when(
-                row.test_runs, f"{number(row.mahalanobis, 2)} / {row.test_runs}"
+            "Left out: error": lambda row: number(row.loo_rmse, 2),
+            "Left out: coverage": lambda row: share(row.loo_coverage),
+            "Left out: verdict": lambda row: row.left_out,
+            "New: error": lambda row: number(row.test_rmse, 2),
+            "New: coverage": lambda row: share(row.test_coverage),
+            "New: distance / runs": lambda row: when(
+                row.mahalanobis >= 0, f"{number(row.mahalanobis, 2)} / {row.test_runs}"
             ),
+            "New: verdict": lambda row: row.new,
         },
     )
 
@@ -90,7 +110,7 @@ def line_plot(histories: dict[str, History], whose: str, truth: Any = None) -> I
         specs[output] = views.along_line(histories, ends[:1], ends[1:], output, truth=truth)
     if specs:
         where = when(space.dimension > 1, ", from the run of wave 1 that came nearest the target to its neighbour")
-        yield Plot("Along a line", f"{whose}, with 99% bounds{where} (the paper's figures 1 and 2).", specs, "Output")
+        yield Plot("Along a line", f"{whose}, with 99% bounds{where}.", specs, "Output")
 
 
 def trust(match: Match) -> Iterator[Block]:

@@ -1,34 +1,14 @@
-"use strict";
-const CONFIG = {
-  displaylogo: false,
-  showSendToCloud: false,
-  modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-  toImageButtonOptions: { scale: 2 },
-};
-const NARROWEST_PANEL = 270;
-const MARGINS = 100;
+// With a finger, a drag on a plot must scroll the page. With a mouse it zooms, and a double click zooms out.
+const TOUCH = matchMedia("(any-pointer: coarse)").matches;
+const CONFIG = { displayModeBar: false };
 
-// The layout at the width there is room for: as many columns of panels as fit.
-function fitted(layout, room) {
-  const { flow, widths = [0, Infinity] } = layout.meta;
-  const width = Math.min(Math.max(room, widths[0]), widths[1]);
-  if (!flow) return { ...layout, width, height: Math.min(layout.height, width - 80) };
-  const fit = Math.max(Math.floor(width / NARROWEST_PANEL), 1);
-  const columns = fit >= layout.grid.columns ? layout.grid.columns : flow.sharedRows ? 1 : fit;
-  const rows = Math.ceil(flow.panels / columns);
-  const [across, down] = flow.gaps;
-  const xgap = (across * columns) / (width - MARGINS + across);
-  const height = layout.height + (rows - layout.grid.rows) * (flow.height + down) + (fit === 1 ? 30 : 0);
-  const result = { ...layout, width, height, grid: { ...layout.grid, rows, columns, xgap } };
-  if (fit === 1) result.margin = { ...layout.margin, l: 40, t: layout.margin.t + 30 };
-  for (let panel = 2; flow.sharedRows && columns === 1 && panel <= flow.panels; panel++)
-    result[`yaxis${panel}`] = { ...layout[`yaxis${panel}`], showticklabels: true };
-  return result;
+function viewOf(plot) {
+  return PLOTS[plot.dataset.plot][plot.closest("figure").querySelector("select")?.selectedIndex ?? 0];
 }
 
-function chosen(plot) {
-  const view = PLOTS[plot.dataset.plot][plot.closest("figure").querySelector("select")?.selectedIndex ?? 0];
-  return { data: view.data, layout: fitted(view.layout, plot.parentElement.clientWidth) };
+function layoutOf(plot) {
+  const layout = fitted(viewOf(plot).layout, plot.parentElement.clientWidth);
+  return { ...layout, dragmode: TOUCH ? false : "zoom", legend: { ...layout.legend, maxheight: 2000 } };
 }
 
 // Plots wait their turn, nearest to the window first, so that the page answers at once and all get drawn.
@@ -41,17 +21,19 @@ function distance(plot) {
   return Math.max(box.top - innerHeight, -box.bottom, 0);
 }
 
-function draw(plot) {
+async function draw(plot) {
   waiting.delete(plot);
-  return Plotly.newPlot(plot, { ...structuredClone(chosen(plot)), config: CONFIG });
+  await drawn(plot, viewOf(plot), layoutOf(plot), CONFIG);
+  plot.style.height = `${plot.layout.height}px`;
 }
 
 async function request(wanted) {
   for (const plot of wanted) {
-    plot.style.height = `${chosen(plot).layout.height}px`;
+    plot.style.height = `${layoutOf(plot).height}px`;
     waiting.add(plot);
   }
   if (drawing) return;
+  delete document.body.dataset.drawn;
   drawing = true;
   while (waiting.size) {
     await new Promise((resume) => setTimeout(resume));
@@ -64,8 +46,29 @@ async function request(wanted) {
   document.body.dataset.drawn = "all";
 }
 
-for (const plot of plots) plot.closest("figure").addEventListener("change", () => request([plot]));
-addEventListener("beforeprint", () => [...waiting].forEach(draw));
+// Menus of one kind in one part of the report move together.
+function choose(menu) {
+  const moved = [];
+  for (const other of menu.closest(".part").querySelectorAll("select")) {
+    const at = [...other.options].findIndex((option) => option.text === menu.selectedOptions[0].text);
+    if (other !== menu && (other.name !== menu.name || at < 0)) continue;
+    if (other !== menu) other.selectedIndex = at;
+    moved.push(other.closest("figure").querySelector(".plot"));
+  }
+  request(moved);
+}
+
+async function download(button) {
+  const files = await images(viewOf(button.closest("figure").querySelector(".plot")));
+  Object.assign(document.createElement("a"), { href: files[button.value], download: `${files.name}.${button.value}` }).click();
+}
+
+for (const menu of document.querySelectorAll("select")) menu.addEventListener("change", () => choose(menu));
+for (const button of document.querySelectorAll(".files button")) button.addEventListener("click", () => download(button));
+addEventListener("beforeprint", () => {
+  [...waiting].forEach(draw);
+  for (const details of document.querySelectorAll("details")) details.open = true;
+});
 let width = null;
 new ResizeObserver(([main]) => {
   if (width !== main.contentRect.width) setTimeout(request, 0, plots);
