@@ -62,7 +62,11 @@ def lattice(view: Projections, space: Space, cutoff: float, colour: str) -> Spec
         "coloraxis2": _implausibility_scale(view, cutoff) | {"colorbar": colour_bar("Least implausibility", **upper)},
     }
     side = max(140 + 125 * count, 480 if count > 1 else 0)
-    size = {"height": side, "showlegend": False, "meta": {"widths": [130 + 85 * count, max(side + 160, 600)]}}
+    size = {
+        "height": side,
+        "showlegend": False,
+        "meta": {"widths": [max(200 + 105 * count, 500 * (count > 1)), max(side + 160, 600)]},
+    }
     return {"data": chart.data, "layout": chart.layout | scales | size}
 
 

@@ -99,7 +99,7 @@ def log_axis(title: object, values: Any, unit: str = "", **options: Any) -> Spec
         if sum(powers.min() <= math.log10(tick) <= powers.max() for tick in ticks) >= ENOUGH_TICKS - (span > 3):
             break
     else:
-        return axis(title, type="log", ticksuffix=unit, nticks=6, minorloglabels="complete", **options)
+        return axis(title, type="log", ticksuffix=unit, nticks=6, tickformat=",.4~g", **options)
     labels = [number(tick) + unit for tick in ticks]
     return axis(title, type="log", tickvals=ticks, ticktext=labels, ticksuffix=unit, **options)
 

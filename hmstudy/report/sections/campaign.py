@@ -78,7 +78,7 @@ def what_next(match: Match) -> Iterator[Block]:
         yield Table.of(
             "Input sets for a projection",
             "They span NROY space and its forecasts. A weight is the share of the space that a set stands for. "
-            "hm.projection_ensemble, or `hmstudy pick`, gives any number of them in full.",
+            "hm.projection_ensemble, or the command hmstudy pick, gives any number of them in full.",
             pd.DataFrame({"set": range(1, len(members) + 1)}),
             {"Set": "set"},
             {name: partial(_cell, members[name]) for name in members.columns[-2 * MOST_COLUMNS :]},

@@ -70,8 +70,7 @@ def _estimated_truth(history: History) -> tuple[str, str]:
         return "not estimated", "that needs the emulator's code"
     return (
         f"about {share(kept.value)}",
-        f"the estimated chance that the true input survives ({share(kept.low)} to {share(kept.high)}), unless the "
-        "runs missed a region",
+        f"chance that the true input survives: {share(kept.low)} to {share(kept.high)}, unless runs missed a region",
     )
 
 

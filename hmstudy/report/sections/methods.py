@@ -21,8 +21,8 @@ PAPER = (
 METHODS = "Methods."
 INTRODUCTION = (
     "History matching finds the inputs at which a simulator could match observations. Each wave runs the simulator, "
-    "fits emulators (quick statistical stand-ins for it), and rules out the inputs that they show cannot match. "
-    "What is not ruled out yet is called NROY space. Smaller is better, so long as the true input is kept in it."
+    "fits emulators (quick statistical stand-ins for it), and rules out the inputs that cannot match. What is not "
+    "ruled out yet is called NROY space. Smaller is better, so long as the true input is kept in it."
 )
 TERMS = {
     "Target": "An observed output, with the errors that a match must allow for.",
