@@ -1,4 +1,4 @@
-"""Plain messages for arguments of the wrong kind.
+"""Plain messages for arguments that are mistyped or of the wrong kind.
 
 A call's arguments are held against its annotations only once it has failed, so nothing that works is ever refused.
 """
@@ -6,13 +6,14 @@ A call's arguments are held against its annotations only once it has failed, so 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import wraps
 from numbers import Integral, Real
 from os import PathLike
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from hmstudy.errors import HmstudyError, InputError
+from hmstudy.errors import HmstudyError, InputError, UnknownArgumentError
 
 Wrapped = TypeVar("Wrapped", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound=type)
@@ -62,6 +63,22 @@ def _in_words(kind: Any) -> str:
     return f"an hm.{origin.__name__}" if origin.__module__.startswith("hmstudy") else f"a {origin.__name__}"
 
 
+def unknown(what: str, name: str, allowed: Iterable[str]) -> str:
+    """Return the message for an unknown name, with the closest allowed name and a list of them all."""
+    allowed = list(allowed)
+    close = get_close_matches(name, allowed, n=1)
+    return f"unknown {what} {name!r}.{f' Did you mean {close[0]!r}?' if close else ''} Allowed: {', '.join(allowed)}"
+
+
+def _require_known(function: Callable[..., Any], keywords: Iterable[str]) -> None:
+    """Raise UnknownArgumentError, with a suggestion, if the function does not take one of the keywords."""
+    parameters = inspect.signature(function).parameters
+    if all(each.kind != each.VAR_KEYWORD for each in parameters.values()):
+        allowed = [name for name in parameters if name not in ("self", "cls")]
+        if strays := [key for key in keywords if key not in allowed]:
+            raise UnknownArgumentError(unknown("argument", strays[0], allowed)) from None
+
+
 def _complaint(function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> str:
     """Say which argument is not of the kind that the function's annotations ask for, or nothing if all are."""
     with suppress(TypeError, NameError):
@@ -78,7 +95,7 @@ def _complaint(function: Callable[..., Any], arguments: Any, keywords: dict[str,
 
 
 def explaining(function: Wrapped) -> Wrapped:
-    """Wrap a function so that an argument of the wrong kind raises InputError, and not an error from within."""
+    """Wrap a function so that an unknown keyword, or an argument of the wrong kind, raises a plain InputError."""
 
     @wraps(function)
     def explained(*arguments: Any, **keywords: Any) -> Any:
@@ -87,6 +104,7 @@ def explaining(function: Wrapped) -> Wrapped:
         except HmstudyError:
             raise
         except Exception as error:
+            _require_known(function, keywords)
             if complaint := _complaint(inspect.unwrap(function), arguments, keywords):
                 raise InputError(complaint) from error
             raise

@@ -20,6 +20,10 @@ class InputError(HmstudyError, ValueError):
     """An argument, a table or a study file cannot be used."""
 
 
+class UnknownArgumentError(InputError, TypeError):
+    """A call has a keyword that the function does not take. Like Python's own error for that, it is a TypeError."""
+
+
 class DamagedError(HmstudyError):
     """A file of a results folder is missing or cannot be decoded."""
 

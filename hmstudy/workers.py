@@ -47,6 +47,9 @@ class InProcess:
     ) -> Iterator[list[Result] | Lost]:
         return ([result] for item in items for result in function(item))
 
+    def __repr__(self) -> str:
+        return "<this process>"
+
 
 IN_PROCESS = InProcess()
 

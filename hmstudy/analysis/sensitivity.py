@@ -41,13 +41,21 @@ def sobol(
     return sobol_tables(source, output, inputs=inputs, within_nroy=within_nroy, points=points, seed=seed)[0]
 
 
-def sobol_pairs(source: Any, output: str | None = None, **options: Any) -> pd.DataFrame:
+def sobol_pairs(
+    source: Any,
+    output: str | None = None,
+    *,
+    inputs: Mapping[str, Input] | None = None,
+    within_nroy: bool = False,
+    points: int | None = None,
+    seed: int | None = 0,
+) -> pd.DataFrame:
     """Return each pair of inputs' `second` Sobol index, largest first: its share of variance beyond main effects."""
-    if options.get("within_nroy") or Subject.of(source, inputs=options.get("inputs")).space.constraints:
+    if within_nroy or Subject.of(source, inputs=inputs).space.constraints:
         raise InputError(
             "a pair's index is defined only for independent inputs, so not within NROY space or constraints"
         )
-    return sobol_tables(source, output, **options)[1]
+    return sobol_tables(source, output, inputs=inputs, points=points, seed=seed)[1]
 
 
 @stage("computing Sobol indices")

@@ -35,6 +35,7 @@ from hmstudy.store.layout import holds_results
 from hmstudy.store.matches import Naming, save_match, stored_start, writing_match
 from hmstudy.strategies import roles
 from hmstudy.strategies.names import settings_of
+from hmstudy.strategies.protocol import Design, Lengths, Settings
 from hmstudy.workers import IN_PROCESS, Workers
 
 
@@ -68,11 +69,27 @@ class HistoryMatch:
         strategy: Any = roles.DEFAULT,
         *,
         folder: Location | None = None,
-        **settings: Any,
+        cutoff: float | None = Settings.cutoff,
+        nth: int | None = Settings.nth,
+        design: Design = Settings.design,
+        repeats: int = Settings.repeats,
+        survivors: int = Settings.survivors,
+        degree: int = Settings.degree,
+        lengths: Lengths = Settings.lengths,
     ) -> None:
         if not isinstance(problem, Problem):
             raise InputError(f"expected an hm.Problem, not {type(problem).__name__}")
-        self.history = History.start(problem, settings_of(strategy, **settings), seed)
+        settings = settings_of(
+            strategy,
+            cutoff=cutoff,
+            nth=nth,
+            design=design,
+            repeats=repeats,
+            survivors=survivors,
+            degree=degree,
+            lengths=lengths,
+        )
+        self.history = History.start(problem, settings, seed)
         self.history.settings.rule(1).require_targets(problem.tests)
         self._folder, self._naming, self._unsaved = None if folder is None else Folder(folder), Naming(), False
         if self._folder:
@@ -407,7 +424,13 @@ def history_match(
     until_size: float | None = None,
     same_simulator: bool = False,
     workers: Workers = IN_PROCESS,
-    **settings: Any,
+    cutoff: float | None = Settings.cutoff,
+    nth: int | None = Settings.nth,
+    design: Design = Settings.design,
+    repeats: int = Settings.repeats,
+    survivors: int = Settings.survivors,
+    degree: int = Settings.degree,
+    lengths: Lengths = Settings.lengths,
 ) -> HistoryMatch:
     """Run a whole match in this process, until it has so many `waves` (by default, four), and return it.
 
@@ -418,7 +441,19 @@ def history_match(
     limits: dict[str, Any] = {"max_runs": max_runs, "max_hours": max_hours}
     limits |= {"until_converged": until_converged, "until_size": until_size}
     waves = Budget(**limits).waves(waves, USUAL_WAVES)
-    match = HistoryMatch(problem, seed, strategy, folder=folder, **settings)
+    match = HistoryMatch(
+        problem,
+        seed,
+        strategy,
+        folder=folder,
+        cutoff=cutoff,
+        nth=nth,
+        design=design,
+        repeats=repeats,
+        survivors=survivors,
+        degree=degree,
+        lengths=lengths,
+    )
     try:
         left = waves - match.history.waves_of_runs
         if left > 0:

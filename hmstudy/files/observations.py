@@ -17,15 +17,29 @@ from hmstudy.problem.fields import MAX_CELLS
 WHOLE = "*"
 
 
-def read_field(path: str | PathLike[str], column: str | int | None = None, *, at: Any = None, **options: Any) -> Field:
+def read_field(
+    path: str | PathLike[str],
+    column: str | int | None = None,
+    *,
+    at: Any = None,
+    sd: Any = 0.0,
+    length: Any = None,
+    covariance: Any = None,
+    discrepancy_sd: Any = 0.0,
+    discrepancy_length: Any = None,
+    simulated_at: Any = None,
+    from_wave: int = 1,
+) -> Field:
     """Read an `hm.Field` from a table, NetCDF, or a NumPy file. `options` are those of `hm.Field`.
 
     `column` names the column or variable of the values. `at` may name the columns of their coordinates, and `sd` or
     `discrepancy_sd` a column of those. In a text of bare numbers, columns are numbered from 1, and `column="*"` takes
     the whole as a map. `covariance` and `simulated_at` may be the paths of files of numbers.
     """
+    options = {"sd": sd, "length": length, "covariance": covariance, "simulated_at": simulated_at}
+    options |= {"discrepancy_sd": discrepancy_sd, "discrepancy_length": discrepancy_length, "from_wave": from_wave}
     named_at = [at] if isinstance(at, str | int) else list(at) if _names_columns(at, column) else []
-    named = {key: options[key] for key in ("sd", "discrepancy_sd") if isinstance(options.get(key), str)}
+    named = {key: options[key] for key in ("sd", "discrepancy_sd") if isinstance(options[key], str)}
     values, find = _contents(path, column, [*named_at, *named.values()], list(named.values()))
     if named_at:
         columns = {str(name): find(name) for name in named_at}

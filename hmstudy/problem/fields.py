@@ -242,9 +242,6 @@ class Field:
         """Return the arguments that make an equal field."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def changed(self, **arguments: Any) -> "Field":
-        return Field(**self.arguments() | arguments)
-
     @cached_property
     def _digest(self) -> bytes:
         digest = hashlib.sha256()

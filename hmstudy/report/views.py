@@ -241,7 +241,8 @@ def uncertainty(source: Any, over: Any = None, **options: Any) -> Spec:
     subject = Subject.of(source, inputs=options.get("inputs"))
     if not subject.emulators:
         raise InputError("every output is a series or a map; hm.plot_field shows them over NROY space")
-    options.setdefault("outputs", list(subject.emulators))
+    if options.get("outputs") is None:
+        options["outputs"] = list(subject.emulators)
     draws = draw_outputs(subject, over, **options)
     emulated = draws[[name for name in subject.emulators if name in draws]]
     return outputs.uncertainty(emulated, subject.targets, subject.rule.cutoff, colour_of(source))

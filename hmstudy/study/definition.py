@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hmstudy.arguments import with_explanations
+from hmstudy.arguments import unknown, with_explanations
 from hmstudy.errors import InputError
 from hmstudy.examples.builtin import builtin
 from hmstudy.matching.budget import USUAL_WAVES, Budget
@@ -21,8 +21,8 @@ from hmstudy.store.steps import TARGETS, under
 from hmstudy.store.wave_tables import KEYS, WAVES
 from hmstudy.strategies.names import BUILT_IN_NAMES, OPTIONS, settings_of, strategy_of
 from hmstudy.strategies.own import FITS, Strategy
-from hmstudy.strategies.protocol import BaseStrategy, Settings
-from hmstudy.study.keys import first_mistake, naming, unknown
+from hmstudy.strategies.protocol import BaseStrategy, Design, Lengths, Settings
+from hmstudy.study.keys import first_mistake, naming
 from hmstudy.study.perfect_model import require_drawable
 from hmstudy.study.schema import BranchKeys, StudyKeys
 from hmstudy.study.stated_problems import problems_of
@@ -74,16 +74,36 @@ class Study:
         sweep: Mapping[str, Any] | None = None,
         scores: Mapping[str, Any] | None = None,
         perfect_model: bool | None = None,
-        **keys: Any,
+        max_runs: int | None = None,
+        max_hours: float | None = None,
+        until_converged: bool | None = None,
+        until_size: float | None = None,
+        cutoff: float | None = None,
+        nth: int | None = None,
+        design: Design | None = None,
+        repeats: int | None = None,
+        survivors: int | None = None,
+        degree: int | None = None,
+        lengths: Lengths | None = None,
+        redraw: Mapping[str, Any] | None = None,
+        database: Mapping[str, Any] | None = None,
+        earlier: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        targets: Mapping[str, Any] | None = None,
+        simulator: Mapping[str, Any] | None = None,
+        forecasts: Sequence[str] | None = None,
+        missing: Sequence[float] | None = None,
+        declared: Mapping[str, Any] | None = None,
+        deterministic: bool | None = None,
+        constraints: Sequence[str] | None = None,
+        crashes_rule_out: bool | None = None,
+        approximations: Mapping[str, Any] | None = None,
+        truth: str | None = None,
+        priors: Mapping[str, Any] | None = None,
+        candidates: Mapping[str, float] | None = None,
+        **respelled: Any,
     ) -> None:
-        keys |= {"problems": problems, "branches": branches, "replicates": replicates, "waves": waves, "seed": seed}
-        keys |= {
-            "runs_per_wave": runs_per_wave,
-            "name": name,
-            "sweep": sweep,
-            "scores": scores,
-            "perfect_model": perfect_model,
-        }
+        keys = {key: value for key, value in locals().items() if key in StudyKeys.model_fields} | respelled
         self._read({key: value for key, value in keys.items() if value is not None}, "", Path.cwd(), "study", True)
 
     @classmethod

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from hmstudy.arguments import unknown
 from hmstudy.errors import InputError
 
 Item = TypeVar("Item")
@@ -49,13 +49,6 @@ Caseless = Annotated[Item, BeforeValidator(_lower)]
 PathText = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
 """The type of a key that takes a list, or one value without its brackets."""
-
-
-def unknown(what: str, name: str, allowed: Iterable[str]) -> str:
-    """Return the message for an unknown name, with the closest allowed name and a list of them all."""
-    allowed = list(allowed)
-    close = get_close_matches(name, allowed, n=1)
-    return f"unknown {what} {name!r}.{f' Did you mean {close[0]!r}?' if close else ''} Allowed: {', '.join(allowed)}"
 
 
 class Keys(BaseModel):

@@ -69,4 +69,4 @@ def _field(target: Field, array: Array, rng: np.random.Generator) -> Field:
     drawn = drawn if errors.merging is None else (errors.merging > 0).T @ drawn
     observed = np.full(target.observed.shape, np.nan)
     observed.flat[target.seen] = target.sampled(array.reshape(1, -1))[0] + drawn[:, 0]
-    return target.changed(observed=observed)
+    return replace(target, observed=observed)

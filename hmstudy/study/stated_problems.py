@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hmstudy.arguments import unknown
 from hmstudy.errors import InputError
 from hmstudy.examples.builtin import BUILT_IN, builtin
 from hmstudy.problem import Approximation, Field, Problem, Target
@@ -13,7 +14,7 @@ from hmstudy.simulators.function import Function
 from hmstudy.simulators.protocol import Simulator
 from hmstudy.simulators.running import ready_to_send
 from hmstudy.simulators.shipping import find_function
-from hmstudy.study.keys import naming, unknown
+from hmstudy.study.keys import naming
 from hmstudy.study.schema import ProblemKeys, SimulatorKeys, StudyKeys, prior_of
 
 

@@ -38,4 +38,4 @@ def _target(name: str, target: Target | Field, what: str, value: Any) -> Target 
         or (what == "value" and getattr(target, "upper", None) is not None)
     ):
         raise InputError(f"the target {name!r} has no {what!r} to sweep; there are {', '.join(OF_A_TARGET)}")
-    return target.changed(**{what: value}) if isinstance(target, Field) else replace(target, **{what: value})
+    return replace(target, **{what: value})
