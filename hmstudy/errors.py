@@ -13,11 +13,11 @@ _PACKAGE = __file__.removesuffix("errors.py")
 
 
 class HmstudyError(Exception):
-    """Something went wrong that the user can mend."""
+    """The base of the errors that a user can mend. The message says what went wrong."""
 
 
 class InputError(HmstudyError, ValueError):
-    """An argument, a table or a study file cannot be used."""
+    """An argument, a table or a study file cannot be used. This is also a `ValueError`."""
 
 
 class UnknownArgumentError(InputError, TypeError):
@@ -29,7 +29,7 @@ class DamagedError(HmstudyError):
 
 
 class MatchWarning(UserWarning):
-    """Something that the user of a match should know, such as failed runs or a file that was made again."""
+    """A warning of something that the user of a match should know, such as failed runs or a mended file."""
 
 
 def described(error: BaseException) -> str:

@@ -57,10 +57,31 @@ class _Chaos:
 def polynomial_chaos(
     inputs: Mapping[str, hm.Input], runs: pd.DataFrame, output: str, seed: int, degree: int = 6
 ) -> Any:
-    """Fit a sparse sum of Legendre polynomials of total degree at most `degree`, as Blatman and Sudret (2011) do.
+    """Fit a sparse sum of Legendre polynomials, as Blatman and Sudret (2011) do. This is an emulator for `hm.Strategy`.
 
-    Least-angle regression orders the terms, and as many are kept as give the least leave-one-out error. The degree is
-    lowered until there are at most 2,000 terms to choose from.
+    Least-angle regression orders the terms, and as many are kept as give the least leave-one-out error.
+
+    Args:
+        inputs: The `hm.Input` of each input, by name.
+        runs: A DataFrame of the runs that have the output.
+        output: The name of the output's column.
+        seed: Not used, as the fit draws no random numbers.
+        degree: The highest total degree of a term, 6 by default. It is lowered until there are at most 2,000 terms to
+            choose from.
+
+    Returns:
+        An object whose `predict(points)` gives a mean for each row of a DataFrame, and no variance.
+
+    Raises:
+        InputError: If scikit-learn is not installed, or `degree` is below 1.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> strategy = hm.Strategy(emulator=hm.plugins.polynomial_chaos, parameters={"degree": 2})
+        >>> hm.history_match(problem, waves=1, runs_per_wave=20, seed=1, strategy=strategy).nroy.volume().value < 0.2
+        True
     """
     _require_scikit_learn()
     from sklearn.linear_model import lars_path
@@ -105,7 +126,31 @@ def neural_network(
     layers: int = 1,
     penalty: float = 0.003,
 ) -> Any:
-    """Fit a network with so many `layers` of `width` tanh units, and a `penalty` on its squared weights."""
+    """Fit a small neural network of tanh units. This is an emulator for `hm.Strategy`.
+
+    Args:
+        inputs: The `hm.Input` of each input, by name.
+        runs: A DataFrame of the runs that have the output.
+        output: The name of the output's column.
+        seed: The seed of the starting weights.
+        width: The number of units in each hidden layer, 24 by default.
+        layers: The number of hidden layers, 1 by default.
+        penalty: The weight of the penalty on the squared weights, 0.003 by default.
+
+    Returns:
+        An object whose `predict(points)` gives a mean for each row of a DataFrame, and no variance.
+
+    Raises:
+        InputError: If scikit-learn is not installed.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> import pandas as pd
+        >>> runs = pd.DataFrame({"a": range(11)}).eval("y = 2 * a")
+        >>> network = hm.plugins.neural_network({"a": hm.Input(0, 10)}, runs, "y", seed=1, width=8)
+        >>> round(float(network.predict(pd.DataFrame({"a": [4.5]}))[0]))
+        9
+    """
     _require_scikit_learn()
     from sklearn.neural_network import MLPRegressor
 
@@ -125,7 +170,28 @@ def neural_network(
 
 
 def largest_variance(match: Any, count: int, seed: int) -> pd.DataFrame | None:
-    """Choose points of NROY space where the emulators are least sure, measured against the targets' errors."""
+    """Choose points of NROY space where the emulators are least sure. This is a design for `hm.Strategy`.
+
+    Each emulator's variance is measured against its target's errors. A chosen point makes those near it less likely to
+    be chosen.
+
+    Args:
+        match: The match so far, as `hm.Strategy` hands it to a design function.
+        count: The most points to choose.
+        seed: The seed with which candidates are drawn from NROY space.
+
+    Returns:
+        A DataFrame of up to `count` points. It is None until a wave has judged a target that is a single number, which
+        leaves the design to the default strategy.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> strategy = hm.Strategy(design=hm.plugins.largest_variance)
+        >>> len(hm.history_match(problem, waves=2, runs_per_wave=12, seed=1, strategy=strategy).runs)
+        24
+    """
 
     def worth(target: hm.Target, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return variance / (target.variance + np.median(variance) + 1e-300)
@@ -134,7 +200,28 @@ def largest_variance(match: Any, count: int, seed: int) -> pd.DataFrame | None:
 
 
 def most_doubt(match: Any, count: int, seed: int) -> pd.DataFrame | None:
-    """Choose points of NROY space at which an exact emulator is as likely to rule them out as to keep them."""
+    """Choose points of NROY space where the verdict is most in doubt. This is a design for `hm.Strategy`.
+
+    At such a point, an exact emulator is as likely to rule it out as to keep it. A chosen point makes those near it
+    less likely to be chosen.
+
+    Args:
+        match: The match so far, as `hm.Strategy` hands it to a design function.
+        count: The most points to choose.
+        seed: The seed with which candidates are drawn from NROY space.
+
+    Returns:
+        A DataFrame of up to `count` points. It is None until a wave has judged a target that is a single number, which
+        leaves the design to the default strategy.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> strategy = hm.Strategy(design=hm.plugins.most_doubt)
+        >>> len(hm.history_match(problem, waves=2, runs_per_wave=12, seed=1, strategy=strategy).runs)
+        24
+    """
 
     def worth(target: hm.Target, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         reach, sd = match.nroy.rule.cutoff * target.variance**0.5, np.sqrt(variance) + 1e-300

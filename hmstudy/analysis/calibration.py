@@ -26,18 +26,26 @@ from hmstudy.workers import one_thread
 
 @dataclass(frozen=True, eq=False)
 class InputPosterior:
-    """A sample from the Bayesian posterior of the inputs."""
+    """A sample from the Bayesian posterior of the inputs, as `hm.posterior` returns it.
+
+    Attributes:
+        sample: A DataFrame of equally weighted draws, with a row for each draw and a column for each input.
+        ess: The effective sample size, which is how many independent draws the sample is worth for the worst input's
+            mean. If it is low, raise `n` or `moves`.
+        within_nroy: Whether the draws were kept inside NROY space.
+    """
 
     sample: pd.DataFrame
-    """Equally weighted draws of the inputs, with a row for each draw."""
     ess: float
-    """The effective sample size: how many independent draws the sample is worth for the worst input's mean."""
     within_nroy: bool
 
     def summary(self) -> pd.DataFrame:
-        """Return each input's `mean`, `sd` and `median`, and its central 95% interval from `low` to `high`.
+        """Summarise the posterior of each input.
 
-        A choice has a row such as "scheme = wet" for each value that was drawn, whose `mean` is its probability.
+        Returns:
+            A DataFrame indexed by `input`, with `mean`, `sd`, `median`, and the central 95% interval from `low` to
+            `high`. A choice has a row such as `scheme = wet` for each value that was drawn, whose `mean` is its
+            probability.
         """
         draws = pd.get_dummies(self.sample, prefix_sep=" = ", dtype=float)
         limits = {name: draws.quantile(p) for name, p in (("low", 0.025), ("median", 0.5), ("high", 0.975))}
@@ -49,12 +57,17 @@ class InputPosterior:
 
 @dataclass(frozen=True, eq=False)
 class BestFit:
+    """The input of highest likelihood under the emulators, as `hm.best_fit` returns it.
+
+    Attributes:
+        point: A Series with the value of each input, in your own units.
+        predictions: A DataFrame indexed by `target`, with the emulator's `mean` and `sd` at the point, and the
+            `implausibility` there. For a field, the first two are of its mean over the cells.
+        in_nroy: Whether the point is in NROY space.
+    """
+
     point: pd.Series
     predictions: pd.DataFrame
-    """A row for each target, with the emulator's `mean` and `sd` at the point, and the `implausibility` there.
-
-    For a field, the first two are of its mean over the cells.
-    """
     in_nroy: bool
 
     def __repr__(self) -> str:
@@ -109,11 +122,38 @@ def posterior(
     priors: Mapping[str, Any] | None = None,
     seed: int | None = 0,
 ) -> InputPosterior:
-    """Draw `n` points from the posterior of the inputs, by sequential Monte Carlo.
+    """Draw from the Bayesian posterior of the inputs, using the emulators.
 
-    The likelihood is tempered, and at each temperature the points are resampled and make `moves` Metropolis steps. The
-    draws lie in NROY space, or anywhere if that space is empty or `within_nroy` is false. `priors` gives a SciPy
-    distribution for any input, in place of the problem's `priors`. The other inputs are uniform on their scales.
+    Observation error, discrepancy and emulator error are taken as normal, and as independent between targets. The
+    sampler is sequential Monte Carlo with a tempered likelihood.
+
+    Args:
+        source: A match, or an `hm.NROY`.
+        n: The number of draws, 4,000 by default.
+        moves: The number of Metropolis steps at each temperature, 20 by default.
+        within_nroy: Keep the draws inside NROY space (the default). If this is false, or that space is empty, they
+            range over all inputs.
+        priors: A frozen SciPy distribution for any input, or a dict of weights for a choice, in place of the problem's
+            `priors`. Other inputs are uniform on their own scales.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        An `InputPosterior`, with the draws in `sample`, their effective number in `ess`, and a `summary()`.
+
+    Raises:
+        InputError: If no target is emulated, or the priors give no weight to any input that fits.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> targets = {"sum": hm.Target(1, sd=0.02), "gap": hm.Target(0, sd=0.1)}
+        >>> problem = hm.Problem(inputs, targets, lambda a, b: {"sum": a + b, "gap": a - b})
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> found = hm.posterior(match, n=500)
+        >>> found.sample.shape
+        (500, 2)
+        >>> found.summary()["mean"].round(1).tolist()
+        [0.5, 0.5]
     """
     require_count("n", n, 10)
     require_count("moves", moves, 0)
@@ -146,9 +186,28 @@ def _effective_size(cube: Array, ancestors: Array, starts: int) -> float:
 @stage("searching for the best fit")
 @one_thread
 def best_fit(source: Any, *, starts: int = 5, steps: int = 100, seed: int | None = 0) -> BestFit:
-    """Find the input of highest likelihood under the emulators, climbing from NROY space's best `starts` points.
+    """Find the input of highest likelihood under the emulators.
 
-    Where that space is empty the search is over all inputs. Many other inputs may fit nearly as well.
+    The search keeps to NROY space or, if that is empty, covers all inputs. Priors do not move the result. Many other
+    inputs may fit nearly as well.
+
+    Args:
+        source: A match, or an `hm.NROY`.
+        starts: The number of best sampled points from which to climb, 5 by default.
+        steps: About the most evaluations of the likelihood and its slope in each climb, 100 by default.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A `BestFit`, with the `point`, the `predictions` there, and `in_nroy`.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> targets = {"sum": hm.Target(1, sd=0.02), "gap": hm.Target(0, sd=0.1)}
+        >>> problem = hm.Problem(inputs, targets, lambda a, b: {"sum": a + b, "gap": a - b})
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.best_fit(match).point.round(1).to_dict()
+        {'a': 0.5, 'b': 0.5}
     """
     require_count("starts", starts)
     require_count("steps", steps)

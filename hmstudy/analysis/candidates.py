@@ -34,12 +34,35 @@ def rank_observations(
     n: int = 2000,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Return a row for each observation that could be made, with the most useful first.
+    """Rank the observations that could be made next by how much each would teach.
 
-    `candidates` maps outputs to the sd with which each could be observed, discrepancy included; by default they are the
-    problem's. Any column of the runs will do, or one cell of a field, such as "flow[3]". `size` is the share of NROY
-    space that would be left, on average over where in it the truth may be. If a `forecast` is named, `spread` is the
-    share of its sd that would be left, and sets the order. Both are worked out from `n` points of NROY space.
+    Each of up to 500 points of NROY space is taken as the truth in turn, and the results are averaged. The emulators'
+    error is counted, so a candidate that is poorly emulated ranks lower.
+
+    Args:
+        match: An `hm.HistoryMatch`, or one match of a study from `Results.history`.
+        candidates: The sd with which each output could be observed, discrepancy included, by name. Any column of the
+            runs will do, or one cell of a field, such as `"flow[3]"`. The default is the problem's `candidates`.
+        forecast: The name of an output to be narrowed. By default, candidates are ranked by how they shrink NROY space.
+        n: The number of points of NROY space to use, 2,000 by default.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame indexed by `candidate`, with the most useful first. It has the `sd` that was given, and `size`, the
+        share of NROY space that would be left. With a `forecast` it also has `spread`, the share of that output's sd
+        that would be left, which then sets the order.
+
+    Raises:
+        InputError: If there are no candidates, or NROY space has too few points.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> targets = {"now": hm.Target(1, sd=0.02)}
+        >>> problem = hm.Problem(inputs, targets, lambda a, b: {"now": a + b, "later": a - b}, forecasts=["later"])
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.rank_observations(match, {"now": 0.02, "later": 0.02}, n=200).index.tolist()
+        ['later', 'now']
     """
     require_count("n", n, 2 * FEWEST_LEFT)
     history, subject, stream = history_of(match), Subject.of(match), Seed.of(seed)

@@ -24,16 +24,23 @@ GRID = 160
 
 @dataclass(frozen=True, eq=False)
 class Composition:
-    """The density and the variance of one output over NROY space."""
+    """The density and the variance of one output over NROY space, as `hm.composition` returns them.
+
+    Attributes:
+        output: The output's name.
+        target: Its `hm.Target`. For a field, this holds the mean of the observations.
+        emulated: Whether the values are an emulator's predictions, because the simulator's own are unknown.
+        densities: A DataFrame of the output's `density` at each `value`, for each `branch` and `wave`, with replicates
+            pooled.
+        variances: A DataFrame of the output's `variance` and `weighted_variance` for each `branch` and `wave`. They are
+            means over replicates, with standard errors in `variance_se` and `weighted_variance_se`.
+    """
 
     output: str
     target: Target
     emulated: bool
-    """Whether the values are an emulator's predictions, because the simulator's own are unknown."""
     densities: pd.DataFrame
-    """The output's `density` at each `value`, for each `branch` and `wave`, with replicates pooled."""
     variances: pd.DataFrame
-    """The output's `variance` and `weighted_variance` by `branch` and `wave`, as means over replicates with `_se`."""
 
 
 @stage("weighing NROY space")
@@ -46,9 +53,31 @@ def composition(
     branches: Sequence[str] | None = None,
     replicates: int = 10,
 ) -> Composition:
-    """Return the distribution of an output over NROY space after the first wave and after the last.
+    """Find the distribution of an output over NROY space, after the first wave and after the last.
 
-    `source` is a match, or a study's results, of which `branches` in the first `replicates` replicates are used.
+    Points are weighted by `exp(-implausibility)`, as in section 3.2 of the paper. For a Bayesian posterior, use
+    `hm.posterior`. The values are noise-free for a study of a built-in problem or a database, and otherwise emulated.
+
+    Args:
+        source: A match, or a study's results.
+        output: The target's name, which may be left out if there is only one. A field stands for its mean over the
+            cells.
+        problem: For results, the problem's name. The default is the first.
+        condition: For results, the condition of a sweep. The default is the first.
+        branches: For results, the branches to use. The default is all.
+        replicates: For results, how many of the first replicates to pool, 10 by default. Emulated values come from one
+            replicate alone.
+
+    Returns:
+        A `Composition`, with the tables `densities` and `variances`.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.composition(match).densities.columns.tolist()
+        ['branch', 'wave', 'value', 'density']
     """
     if hasattr(source, "arms"):
         arm = source.arm(problem, None, condition)

@@ -43,11 +43,31 @@ def along_line(
     target: Target | None = None,
     inputs: Mapping[str, Input] | None = None,
 ) -> pd.DataFrame:
-    """Return a table of the predictions and the implausibility along the line from `start` to `end`.
+    """Predict an output, and find its implausibility, along the line between two points.
 
-    It has a row for each `emulator` and `position` from 0 to 1, with `mean`, `variance`, the 99% bounds `low` and
-    `high`, `implausibility` and the inputs. `sources` is an emulator or a match, or a dict of them by label. A match
-    brings its own target. The line is straight on each input's own scale.
+    The line is straight on each input's own scale.
+
+    Args:
+        sources: An emulator or a match, or a dict of them by label.
+        start: One end of the line, as a dict by input name, a Series, or a DataFrame of one row.
+        end: The other end, in any of the same forms.
+        output: The output's name, which may be left out if there is only one. A field stands for its mean over the
+            cells, and `"flow[3]"` for one cell.
+        target: The `hm.Target` to judge the predictions against. By default, a match uses its own.
+        inputs: The `hm.Input` of each input, by name. It is needed only with a lone emulator of your own.
+
+    Returns:
+        A DataFrame with a row for each `emulator` and each of 201 values of `position` from 0 to 1. It has `mean`,
+        `variance`, the 99% bounds `low` and `high`, `implausibility` (NaN without a target) and the inputs.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> line = hm.along_line(match, {"a": 0, "b": 0}, {"a": 1, "b": 1})
+        >>> round(float(line["mean"].iloc[-1]))
+        4
     """
     tables = []
     for label, source in labelled(sources).items():

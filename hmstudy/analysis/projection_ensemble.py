@@ -24,11 +24,34 @@ FEWEST_CANDIDATES, CANDIDATES_EACH, MAX_MEMBERS = 1000, 10, 10_000
 def projection_ensemble(
     source: Any, count: int = 10, forecasts: Sequence[str] | str | None = None, *, seed: int | None = 0
 ) -> pd.DataFrame:
-    """Return `count` points of NROY space that span it and its `forecasts`, which by default are all that are emulated.
+    """Choose a few input sets that span NROY space and its forecasts, at which to run the simulator's projections.
 
-    The first is the least implausible. Then come the low and the high end of each forecast's central 95%, and then
-    points that are each as unlike those before as can be. Beside the inputs are each forecast's central prediction, the
-    `implausibility`, and a `weight`: the share of NROY space that is more like this point than like any other.
+    The first is the least implausible. Then come the two ends of each forecast's central 95%, and then points that are
+    each as unlike those before as can be. They are not a random sample.
+
+    Args:
+        source: A match, or an `hm.NROY`.
+        count: The number of input sets, 10 by default and at most 10,000.
+        forecasts: The name or names of the outputs to span. The default is every emulated output that is not judged
+            against a target.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame with a row for each input set. It has the inputs, each forecast's central prediction,
+        `implausibility` and `weight`, which is the share of NROY space that is more like this set than like any other.
+
+    Raises:
+        InputError: If NROY space is empty.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> targets = {"now": hm.Target(1, sd=0.02)}
+        >>> problem = hm.Problem(inputs, targets, lambda a, b: {"now": a + b, "later": a - b}, forecasts=["later"])
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> members = hm.projection_ensemble(match, 5)
+        >>> members.columns.tolist(), len(members)
+        (['a', 'b', 'later', 'implausibility', 'weight'], 5)
     """
     require_count("count", count)
     if count > MAX_MEMBERS:

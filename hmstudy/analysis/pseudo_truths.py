@@ -37,7 +37,13 @@ NEAR_SHARE, FEWEST_NEAR, PRIOR_MISSES = 0.5, 10, 0.3
 
 @dataclass(frozen=True)
 class Estimate:
-    """A share, with its 95% interval."""
+    """A share from 0 to 1 with its 95% interval, as `hm.truth_kept` returns it.
+
+    Attributes:
+        value: The estimate.
+        low: The lower end of the interval.
+        high: The upper end of the interval.
+    """
 
     value: float
     low: float
@@ -50,9 +56,29 @@ class Estimate:
 @stage("estimating the truth kept")
 @one_thread
 def truth_kept(match: Any, *, wave: int | None = None, seed: int | None = 0) -> Estimate:
-    """Estimate the chance that NROY space still holds the true input, with a 95% interval, from the runs alone.
+    """Estimate the chance that NROY space still holds the true input, from the runs alone.
 
-    For an earlier `wave`, the later runs are used too. No estimate can allow for a region that no run hints at.
+    No estimate can allow for a region that no run hints at.
+
+    Args:
+        match: An `hm.HistoryMatch`, or one match of a study from `Results.history`.
+        wave: The number of the wave whose space is meant. The default is the last. For an earlier one, the later runs
+            are used too.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        An `Estimate`, with its `value` and its 95% interval from `low` to `high`.
+
+    Raises:
+        InputError: If no target has been judged yet.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.truth_kept(match).value > 0.9
+        True
     """
     history, stream = history_of(match, wave), Seed.of(seed)
     whole = history_of(match).stages[len(history.stages) - 1]

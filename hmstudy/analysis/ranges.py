@@ -17,12 +17,27 @@ LIMITS = {"low": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "high": 1.0}
 
 @stage("finding the ranges that are left")
 def nroy_ranges(source: Any, wave: int | None = None, *, seed: int | None = 0) -> pd.DataFrame:
-    """Return each input's `low`, `p05`, `median`, `p95` and `high` over a sample of NROY space, in its own units.
+    """Find what is left of each input's range, from a sample of NROY space.
 
-    `range_left` is the share of the input's range, on its own scale, from `low` to `high`. `constraint` is the
-    Kolmogorov distance of its values from uniform: 0 if nothing was learnt of this input alone, towards 1 if much was.
-    With constraints, that distance is from all feasible points. A choice is numbered from 0 in these columns, and a
-    further one, `choices`, has the share of the space that each of its texts holds.
+    Args:
+        source: A match, or an `hm.NROY`.
+        wave: The number of the wave after which the match is taken. The default is the last.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame with a row for each `input` that varies. `low`, `p05`, `median`, `p95` and `high` are quantiles in
+        your own units, and are NaN for an empty space. `range_left` is the share of the input's range, on its own
+        scale, from `low` to `high`. `constraint` is the Kolmogorov distance from uniform, or from all feasible points
+        if there are constraints. It is 0 if nothing was learnt of this input alone, and nears 1 if much was. A choice
+        is numbered from 0 in these columns, and a further column `choices` has the share of each of its texts.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.nroy_ranges(match)["high"].round(1).to_dict()
+        {'a': 0.4, 'b': 1.0}
     """
     subject = Subject.of(source, wave)
     space, cube = subject.space, subject.some_points(Seed.of(seed))

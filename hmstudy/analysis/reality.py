@@ -25,19 +25,35 @@ FEWEST_PARTICLES = 1000
 
 @dataclass(frozen=True, eq=False)
 class Reality:
-    """Draws of what a field really is, given the observations. Each array has a first axis for the draws."""
+    """Draws of what a field really is, given the observations, as `hm.reality` returns them.
+
+    Attributes:
+        output: The field's name.
+        at: The coordinates of the cells.
+        observed: The observations, with the field's shape, and NaN where there is none.
+        draws: The draws of reality, with shape `(n, *observed.shape)`.
+        simulated: The simulator's part of each draw, with the same shape. The rest is the discrepancy.
+        inputs: A DataFrame of the inputs behind each draw, with `discrepancy_sd` and `discrepancy_length` if those were
+            learned.
+    """
 
     output: str
     at: Coordinates
     observed: Array
     draws: Array
     simulated: Array
-    """The simulator's part of each draw. The rest is the discrepancy."""
     inputs: pd.DataFrame
-    """The inputs behind each draw, with `discrepancy_sd` and `discrepancy_length` if those were learned."""
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Return a row for each cell: its coordinates, `observed`, `mean`, `sd`, and the ends `low` and `high`."""
+        """Summarise the draws at each cell.
+
+        Args:
+            level: The share of the draws that the central interval holds, 0.95 by default.
+
+        Returns:
+            A DataFrame with a row for each cell. It has the coordinates, `observed`, `mean`, `sd`, and the interval
+            from `low` to `high`.
+        """
         if not 0 < level < 1:
             raise InputError(f"level must be between 0 and 1, not {level!r}")
         count, cells = len(self.at.columns), self.draws.reshape(len(self.draws), -1)
@@ -62,10 +78,32 @@ def reality(
     over: pd.DataFrame | None = None,
     seed: int | None = 0,
 ) -> Reality:
-    """Draw `n` forecasts of a field as it really is, in its gaps too, with the discrepancy that the observations show.
+    """Forecast a field as it really is, in its gaps too.
 
-    `at` asks for other coordinates, within the simulator's. `over` is a DataFrame of inputs to use in place of a new
-    sample from `hm.posterior`. A field that is only a forecast has no discrepancy, so its draws are the simulator's.
+    Each draw is the simulator at an input from the posterior, plus a discrepancy that is conditioned on the
+    observations. A field that is only a forecast has no discrepancy, so its draws are the simulator's.
+
+    Args:
+        match: An `hm.HistoryMatch`, or one match of a study from `Results.history`.
+        output: The field's name, which may be left out if there is only one.
+        at: Other coordinates at which to forecast, given as for `hm.Field`. They must lie among the simulator's. The
+            default is the field's own.
+        n: The number of draws, 1,000 by default.
+        over: A DataFrame of inputs to draw from. The default is a new sample from `hm.posterior`.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A `Reality`, with `draws` of shape `(n, *shape)` and a `summary()` by cell.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> import numpy as np
+        >>> days = np.arange(1.0, 5.0)
+        >>> flow = hm.Field([0.5, 1.0, 1.5, np.nan], at=days, sd=0.02)
+        >>> problem = hm.Problem({"a": hm.Input(0, 1)}, {"flow": flow}, lambda runs: {"flow": np.outer(runs.a, days)})
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.reality(match, n=200).summary()["mean"].round(1).tolist()
+        [0.5, 1.0, 1.5, 2.0]
     """
     require_count("n", n)
     subject, stream = Subject.with_targets(match), Seed.of(seed)

@@ -21,11 +21,23 @@ def draws_of(results: Any) -> pd.DataFrame:
 
 
 def redrawn_waves(results: Any) -> pd.DataFrame:
-    """Return a table with a row for each wave of each replicate that was drawn again.
+    """Say, for each wave that a study drew again, whether it levelled off too early and what was to blame.
 
-    `design_variance` and `fit_variance` are those of log size over new designs and over new stepwise noise. Where the
-    wave `levelled_off` too early, `blame` says what makes half of the best draw's gain in log size: "fit" if new
-    stepwise noise does; else "terms" if the best draw's terms on the original runs do; else "design".
+    The blame goes to the first of these that makes half of the best valid draw's gain in log size. It is `"fit"` if new
+    stepwise noise on the same runs does, `"terms"` if the best draw's terms on the same runs do, and otherwise
+    `"design"`.
+
+    Args:
+        results: The results of a study that has `redraw`, or their table `redraws`.
+
+    Returns:
+        A DataFrame with a row for each `problem`, `condition`, `original` branch, `wave` and `replicate`. The sizes of
+        NROY space are `previous_nroy` before the wave, `nroy` after it, `best` for the best valid draw, and `refit` for
+        that draw's terms on the original runs. `design_variance` and `fit_variance` are the variances of log size over
+        new designs and over new fits. `blame` is empty unless `levelled_off` is true.
+
+    Raises:
+        InputError: If the results have no redraws.
     """
     draws, keys = draws_of(results), [*WAVE, "replicate"]
     index = pd.MultiIndex.from_frame(draws[keys])
@@ -50,9 +62,22 @@ def redrawn_waves(results: Any) -> pd.DataFrame:
 
 
 def design_sensitivity(results: Any) -> pd.DataFrame:
-    """Return, by wave, how often replicates `levelled_off` too early, what was to blame, and how variation splits.
+    """Split the variation of each redrawn wave between its design and its fit, over all replicates.
 
-    A new design is fitted anew as well, so the design's share of the variance of log size is 1 - fit / design.
+    A new design is fitted anew as well, so the design's share of the variance of log size is 1 less the fit's variance
+    over the design's.
+
+    Args:
+        results: The results of a study that has `redraw`, or their table `redraws`.
+
+    Returns:
+        A DataFrame with a row for each `problem`, `condition`, `original` branch and `wave`. It has the number of
+        `replicates`; `design_sd` and `fit_sd`, of log size; `design_share` and `design_share_se`; the share of
+        replicates that `levelled_off` too early, with `_se`, `_low` and `_high`; and the counts `blamed_on_design`,
+        `blamed_on_terms` and `blamed_on_fit`, as `hm.redrawn_waves` lays the blame.
+
+    Raises:
+        InputError: If the results have no redraws.
     """
     rows = []
     for key, group in redrawn_waves(results).groupby(WAVE, sort=False):

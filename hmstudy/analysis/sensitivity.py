@@ -29,14 +29,36 @@ def sobol(
     points: int | None = None,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Return each input's `first` and `total` Sobol indices for one output, each with `_low` and `_high`.
+    """Find the share of an output's variance that each input accounts for, as Sobol indices of its emulator.
 
-    Those of a field are shares of its variance summed over all cells. "flow[3]" names one cell.
-    The 95% intervals hold the emulator's uncertainty and the error of integration, which `points` reduces.
+    Inputs are independent and uniform on their own scales. The indices of a whole field are shares of its variance
+    summed over all cells.
 
     With `within_nroy`, or with constraints, inputs depend on each other. `first` is then the share of the variance that
     learning the input would remove, and `total` the share that would stay if all the others were learnt. An input that
     is part of a sum has no `total`.
+
+    Args:
+        source: A match, an `hm.NROY` or one emulator.
+        output: The output's name, which may be left out if there is only one. `"flow[3]"` names one cell of a field.
+        inputs: The `hm.Input` of each input, by name. It is needed only with a lone emulator of your own.
+        within_nroy: Let the inputs vary over NROY space only. By default they vary over the whole input space.
+        points: The number of base points for the integration, at least 128. The cost is `points * (2 * inputs + 2)`
+            predictions. The default is as many as 400,000 predictions allow, up to 16,384.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame indexed by `input`, with the first-order index `first` and the total index `total`. Each has a 95%
+        interval, as in `first_low` and `first_high`, which holds the emulator's uncertainty and the error of
+        integration.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.sobol(match, "y", points=1024)["total"].round(1).to_dict()
+        {'a': 0.9, 'b': 0.1}
     """
     return sobol_tables(source, output, inputs=inputs, within_nroy=within_nroy, points=points, seed=seed)[0]
 
@@ -50,7 +72,32 @@ def sobol_pairs(
     points: int | None = None,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Return each pair of inputs' `second` Sobol index, largest first: its share of variance beyond main effects."""
+    """Find the share of an output's variance that each pair of inputs accounts for beyond their main effects.
+
+    Args:
+        source: A match, an `hm.NROY` or one emulator.
+        output: The output's name, which may be left out if there is only one. `"flow[3]"` names one cell of a field.
+        inputs: The `hm.Input` of each input, by name. It is needed only with a lone emulator of your own.
+        within_nroy: This must be false (the default), as a pair's index is defined only for independent inputs.
+        points: The number of base points for the integration, at least 128. The cost is `points * (2 * inputs + 2)`
+            predictions. The default is as many as 400,000 predictions allow, up to 16,384.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame indexed by `input` and `other`, with the largest first. It has the second-order Sobol index
+        `second`, and its 95% interval from `second_low` to `second_high`.
+
+    Raises:
+        InputError: If `within_nroy` is true, or the problem has constraints.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = dict.fromkeys("abc", hm.Input(-1, 1))
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(0, sd=0.1)}, lambda a, b, c: a * c + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=30, seed=1)
+        >>> hm.sobol_pairs(match, points=1024).index[0]
+        ('a', 'c')
+    """
     if within_nroy or Subject.of(source, inputs=inputs).space.constraints:
         raise InputError(
             "a pair's index is defined only for independent inputs, so not within NROY space or constraints"
@@ -163,10 +210,34 @@ def main_effects(
     points: int = 256,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Return the output's `mean` over the other inputs at each `value` of each `input`, with 95% `low` and `high`.
+    """Find how an output's mean, over all the other inputs, changes along each input.
 
-    The intervals hold the emulator's uncertainty and the error of integration, which `points` reduces. With
-    `within_nroy`, or with constraints, the mean is over the points of that region which have about that value.
+    With `within_nroy`, or with constraints, the mean is over the points of that region which have about that value, in
+    12 bins.
+
+    Args:
+        source: A match, an `hm.NROY` or one emulator.
+        output: The output's name, which may be left out if there is only one. A field stands for its mean over the
+            cells, and `"flow[3]"` for one cell.
+        names: The inputs to move. The default is all that vary.
+        inputs: The `hm.Input` of each input, by name. It is needed only with a lone emulator of your own.
+        within_nroy: Let the inputs vary over NROY space only. By default they vary over the whole input space.
+        points: The number of points over which the other inputs are averaged, in each of eight scrambles. The default
+            is 256.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame with a row for each `input` and each of up to 17 of its values, in `value`. It has the output's
+        `mean`, and a 95% interval from `low` to `high` that holds the emulator's uncertainty and the error of
+        integration.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.main_effects(match, names=["a"])["mean"].iloc[[0, -1]].round(1).tolist()
+        [0.5, 3.5]
     """
     require_count("points", points)
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)

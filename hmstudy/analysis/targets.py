@@ -26,10 +26,26 @@ MAX_SEARCHED_PAIRS, SEARCH_STARTS = 10, 30
 def ruled_out_by_target(
     source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
 ) -> pd.DataFrame:
-    """Return the share of the input space that each target rules out.
+    """Find the share of the input space that each target rules out.
 
-    `ruled_out` is the share where the target's implausibility reaches the cut-off. `alone` is the share where no other
-    target's does too, which is what dropping the target would give back.
+    Args:
+        source: A match, or an `hm.NROY`.
+        wave: The number of the wave after which the match is taken. The default is the last.
+        points: The number of uniform points of the input space that are judged, 20,000 by default.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame indexed by `target`. `ruled_out` is the share where the target's implausibility reaches the cut-off.
+        `alone` is the share where no other target's does too, which is what dropping the target would give back.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> targets = {"sum": hm.Target(1, sd=0.02), "gap": hm.Target(0, sd=0.1)}
+        >>> problem = hm.Problem(inputs, targets, lambda a, b: {"sum": a + b, "gap": a - b})
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.ruled_out_by_target(match)["ruled_out"].round(1).to_dict()
+        {'sum': 0.9, 'gap': 0.5}
     """
     return TargetVerdicts.of(source, wave, points, seed).by_target()
 
@@ -38,11 +54,27 @@ def ruled_out_by_target(
 def target_conflicts(
     source: Any, wave: int | None = None, *, points: int = 20_000, seed: int | None = 0
 ) -> pd.DataFrame:
-    """Return a table of how well each pair of targets can be met together, worst first.
+    """Find how well each pair of targets can be met together.
 
-    `both` is the share of the input space that both keep. `overlap` is `both` over what independent targets would keep,
-    or NaN if `points` are too few to tell. `verdict` is "tension" where the overlap is clearly below a quarter, and
-    "conflict" where each target can be met, but a search found no input that meets the two.
+    Args:
+        source: A match, or an `hm.NROY`.
+        wave: The number of the wave after which the match is taken. The default is the last.
+        points: The number of uniform points of the input space that are judged, 20,000 by default.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame indexed by `target` and `other`, with the worst pair first. `both` is the share of the input space
+        that both keep. `overlap` is `both` over what independent targets would keep, or NaN if `points` are too few to
+        tell. `verdict` is `"tension"` where the overlap is clearly below a quarter, `"conflict"` where each target can
+        be met but a search found no input that meets the two, and otherwise empty.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> targets = {"x": hm.Target(0.2, sd=0.02), "y": hm.Target(0.8, sd=0.02)}
+        >>> problem = hm.Problem({"a": hm.Input(0, 1)}, targets, lambda runs: {"x": runs["a"], "y": runs["a"]})
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> hm.target_conflicts(match)["verdict"].to_dict()
+        {('x', 'y'): 'conflict'}
     """
     return TargetVerdicts.of(source, wave, points, seed).by_pair()
 

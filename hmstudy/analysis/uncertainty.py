@@ -30,11 +30,37 @@ def uncertainty(
     n: int = 10_000,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Return a sample of inputs with a draw of every output at each, including emulator error and simulator noise.
+    """Draw uncertain inputs, and what the simulator might give at each.
 
-    `over` maps input names to SciPy distributions or fixed numbers, and a tuple of names to a joint distribution;
-    inputs left out are uniform. A DataFrame is taken as the sample of inputs. The default is NROY space, or for a lone
-    emulator the whole input space. A field's column holds an array in each row.
+    A draw holds the emulator's error and the simulator's noise, but no discrepancy. Draws of an input that lie outside
+    its range are kept, with a warning if they are more than 1%.
+
+    Args:
+        source: A match, an `hm.NROY` or one emulator.
+        over: Where the inputs come from. The default is NROY space or, for a lone emulator, the whole input space. A
+            dict maps names to SciPy distributions or fixed values, and a tuple of names to a joint distribution; inputs
+            that it leaves out are uniform. A DataFrame is taken as the sample of inputs.
+        outputs: The name or names of the outputs to draw. The default is all that are emulated.
+        inputs: The `hm.Input` of each input, by name. It is needed only with a lone emulator of your own.
+        n: The number of draws, 10,000 by default. It is not used if `over` is a DataFrame.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+
+    Returns:
+        A DataFrame with a row for each draw, and a column for each input and output. A field's column holds an array in
+        each row. An empty NROY space gives no rows.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> targets = {"now": hm.Target(1, sd=0.02)}
+        >>> problem = hm.Problem(inputs, targets, lambda a, b: {"now": a + b, "later": a - b}, forecasts=["later"])
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> draws = hm.uncertainty(match, n=500)  # Over NROY space.
+        >>> draws.columns.tolist(), round(float(draws["now"].mean()), 1)
+        (['a', 'b', 'now', 'later'], 1.0)
+        >>> from scipy import stats
+        >>> round(float(hm.uncertainty(match, {"a": stats.norm(0.7, 0.05), "b": 0.5})["later"].mean()), 1)
+        0.2
     """
     require_count("n", n)
     subject, stream = Subject.of(source, inputs=inputs), Seed.of(seed)

@@ -33,10 +33,35 @@ def fit_emulator(
     target: Target | None = None,
     declared: Output | None = None,
 ) -> Emulator:
-    """Emulate one output from all runs that have a finite value of it.
+    """Fit an emulator of one output that is a single number, outside any match.
 
-    `degree` and `lengths` ("search" or "likelihood") apply to the paper's kinds, "regression" and "gp".
-    A `target` tells "adaptive" which outputs it should be most accurate near, and `declared` what else is known.
+    Args:
+        inputs: The `hm.Input` of each input, by name.
+        runs: A DataFrame with a row for each run, and columns for the inputs and the output. Runs without a finite
+            output are left out.
+        output: The name of the output's column.
+        kind: `"adaptive"` (the default), or the paper's `"regression"` or `"gp"`.
+        seed: The seed of the random numbers, 0 by default. None draws a new one.
+        degree: The highest degree of the terms in the paper's emulators, 2 by default.
+        lengths: How the paper's Gaussian process gets its correlation lengths. `"search"` (the default) is the paper's
+            own search, and `"likelihood"` is restricted maximum likelihood.
+        target: An `hm.Target`, near which the adaptive emulator should be most accurate. There is none by default.
+        declared: An `hm.Output` with what else is known of the output, for the adaptive emulator.
+
+    Returns:
+        An `hm.Emulator`.
+
+    Raises:
+        InputError: If the output is a series or a map, or too few runs have it.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> import pandas as pd
+        >>> runs = pd.DataFrame({"a": range(11)}).eval("y = a ** 2")
+        >>> emulator = hm.fit_emulator({"a": hm.Input(0, 10)}, runs, "y")
+        >>> mean, variance = emulator.predict(pd.DataFrame({"a": [4.5]}))
+        >>> round(float(mean[0]))
+        20
     """
     if kind not in FITS:
         raise InputError(f"unknown kind {kind!r}; use one of {', '.join(FITS)}")

@@ -55,11 +55,45 @@ class _InMemory:
 
 @with_explanations
 class HistoryMatch:
-    """A match that grows a wave at a time: by `run`, or by `propose` and then `add`.
+    """A history match that grows a wave at a time, by `run`, or by `propose` and then `add`.
 
-    With `folder`, every run is stored there as it finishes, and a match that the folder has already is carried on.
-    `strategy` is the name of a built-in one, or an `hm.Strategy`. `settings` are those of a study file: `cutoff`,
-    `nth`, `design`, `repeats`, `survivors`, `degree` and `lengths`.
+    Each wave makes runs, fits emulators to them, and rules out the inputs that cannot match the targets. What is left
+    is NROY ("not ruled out yet") space. To run a whole match in one call, use `hm.history_match`.
+
+    Args:
+        problem: The `hm.Problem` to match.
+        seed: The seed from which every random number follows. By default it is that of the match in `folder`, or else a
+            new one.
+        strategy: `"adaptive"` (the default), an `hm.Strategy`, or one of the paper's. Those are `"regression"`, and
+            `"gp1"`, `"gp2"` and so on, which use Gaussian processes from the wave of that number.
+        folder: A path or URI at which every run is stored as it finishes. A match that is there already is carried on.
+            By default, the match is kept in memory alone.
+        cutoff: The implausibility at which an input is ruled out. The default is 3. Unless `nth` is given, it is raised
+            where so many targets would together lose the true input more than 1% of the time.
+        nth: Judge an input by the n-th largest of its implausibilities over the targets. The default is the largest.
+        design: Where the runs go. `"default"` leaves that to the strategy. `"random"`, `"lhs"`, `"maximin"` and
+            `"sobol"` choose the first wave's design, with uniform draws from NROY space after it. `"maximin_nroy"`
+            spreads the points out at every wave.
+        repeats: The number of runs at each design point, for a stochastic simulator. The default is 1.
+        survivors: The number of points of NROY space from which its size is estimated, 1,000 by default.
+        degree: The highest degree of the terms in the paper's emulators, 2 by default.
+        lengths: How the paper's Gaussian process gets its correlation lengths. `"search"` (the default) is the paper's
+            own search, and `"likelihood"` is restricted maximum likelihood.
+
+    Attributes:
+        history: The match's waves so far, as an object that never changes. Each step replaces it.
+
+    Raises:
+        InputError: If a setting cannot be used, or `folder` holds a match with another problem, seed or settings.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> problem = hm.Problem({"a": hm.Input(0, 1), "b": hm.Input(0, 1)}, {"y": hm.Target(1, sd=0.05)})
+        >>> match = hm.HistoryMatch(problem, seed=1)
+        >>> design = match.propose(12)
+        >>> runs = design.assign(y=3 * design["a"] + design["b"])  # Make the runs wherever you like.
+        >>> match.add(runs).nroy.volume().value < 0.5
+        True
     """
 
     def __init__(
@@ -100,7 +134,17 @@ class HistoryMatch:
 
     @classmethod
     def of(cls, history: History, folder: Folder | None = None, naming: Naming | None = None) -> "HistoryMatch":
-        """Carry on from one match of a study, as in `HistoryMatch.of(results.history(...))`."""
+        """Carry on from one match of a study, as in `HistoryMatch.of(results.history("f1", "gp1"))`.
+
+        Args:
+            history: The match, from `Results.history`.
+            folder: For the command line, an open results folder in which to store later waves. By default they are kept
+                in memory alone.
+            naming: For the command line, the names under which the match is stored in that folder.
+
+        Returns:
+            A match with the waves of `history`.
+        """
         match = cls(history.problem)
         match.history, match._folder, match._naming = history, folder, naming or Naming()
         return match
@@ -109,9 +153,25 @@ class HistoryMatch:
     def load(
         cls, folder: Location, simulator: Any = None, approximations: Mapping[str, Any] | None = None
     ) -> "HistoryMatch":
-        """Read a match from a folder, which later waves leave as it is until `save`.
+        """Read a match from a results folder. Later waves leave the folder as it is until `save`.
 
-        Code is never stored, so to `run` more waves, give the `simulator` again, and each approximation's by its name.
+        Args:
+            folder: The path or URI of the results folder.
+            simulator: The simulator. Code is never stored, so give it again if you will `run` more waves.
+            approximations: The simulator of each approximation, by name, for the same purpose.
+
+        Returns:
+            The stored match.
+
+        Example:
+            >>> import hmstudy as hm
+            >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+            >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+            >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+            >>> match.save("saved")
+            >>> copy = hm.HistoryMatch.load("saved", simulator=problem.simulator)
+            >>> len(copy.run(runs_per_wave=10).runs)
+            22
         """
         history = load(folder).history()
         if simulator is not None:
@@ -126,6 +186,7 @@ class HistoryMatch:
 
     @property
     def problem(self) -> Problem:
+        """The `hm.Problem` that is being matched, as it was last revised."""
         return self.history.problem
 
     @property
@@ -135,41 +196,61 @@ class HistoryMatch:
 
     @property
     def nroy(self) -> NROY:
-        """The inputs that are not ruled out yet."""
+        """The inputs that are not ruled out yet, as an `hm.NROY`."""
         return self.history.nroy
 
     @property
     def emulators(self) -> dict[str, Any]:
-        """The newest emulator of each output. That of a field predicts an array at each point."""
+        """The newest emulator of each output, by name. That of a field predicts an array at each point."""
         return self.history.emulators | self.history.field_emulators
 
     @property
     def runs(self) -> pd.DataFrame:
-        """Every run, with every column that came with it. Those of an unfinished wave are included.
+        """A DataFrame with a row for every run, including those of an unfinished wave.
 
-        With approximations, a column `approximation` names the one that made a run, and is blank for the simulator.
+        Its columns are `run`, the inputs, the outputs, `wave`, `status` (`"ok"`, `"partial"` or `"failed"`), `failure`
+        (the cause), `held_back` (from training), and every other column that came with the runs. Runs that were made
+        here have their seed in `run_seed`. A field's column has an array in each row. With approximations,
+        `approximation` names the one that made a run, and is blank for the simulator.
         """
         return self.history.every_run
 
     @property
     def waves(self) -> pd.DataFrame:
-        """A row for each wave: its runs, the size of NROY space, its status and its notes."""
+        """A DataFrame with a row for each wave.
+
+        Its columns are `wave`; the counts `runs` and `failed`; `nroy`, the share of the input space that is left, with
+        its 95% interval from `nroy_low` to `nroy_high`; and the texts `rule`, `status`, `message` and `notes`. Once
+        approximations have runs, it also has `cheap_runs` and `total_cost`.
+        """
         return wave_rows(self.history)[FINDINGS + ["cheap_runs", "total_cost"] * bool(len(self.history.cheap_runs))]
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """A row of checks for each wave and emulator."""
+        """A DataFrame with a row of checks for each `wave` and emulated `output`.
+
+        The emulator's form is in `kind`, `training_runs`, `terms`, `active_inputs`, `scale`, `noise_sd` and `widening`.
+        `loo_rmse` and `loo_coverage` (of 95% intervals) come from leaving each run out in turn. `test_runs`,
+        `test_rmse`, `test_coverage`, `mahalanobis` and `mahalanobis_p` come from runs that the emulator had not seen.
+        `valid` says whether it passed.
+        """
         tables = [wave.diagnostics.assign(wave=wave.number) for wave in self.history.every_wave]
         return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
 
     @property
     def status(self) -> str:
-        """One of `not started`, `shrinking`, `converged`, `emulator-limited`, `searching` and `empty`."""
+        """The state of the match after its last wave, as a short text.
+
+        It is `"not started"` before any wave. `"converged"` means that exact emulators would keep 80% or more of what
+        is left. `"emulator-limited"` means that they would keep less, yet the wave removed little. If no point passes,
+        it is `"empty"` where the runs support that, and `"searching"` where they do not yet. Otherwise it is
+        `"shrinking"`.
+        """
         return self.history.waves[-1].status if self.history.waves else "not started"
 
     @property
     def message(self) -> str:
-        """Why NROY space is as it is."""
+        """A few sentences that explain the `status`."""
         return self.history.waves[-1].message if self.history.waves else "Nothing is ruled out yet."
 
     @contextmanager
@@ -197,10 +278,21 @@ class HistoryMatch:
         warn(f"Wave {wave.number}: {note}" for wave in history.waves for note in wave.notes if note not in told)
 
     def propose(self, runs: int | None = None, *, workers: Workers = IN_PROCESS) -> pd.DataFrame:
-        """Return the next wave's design: `run` and the inputs. It changes nothing, so asking again gives the same.
+        """Return the next wave's design, for runs that you make elsewhere and then `add`.
 
-        If the wave has some of its runs already, only the others are returned. With approximations, `runs` is a budget,
-        and a column `approximation` says which model each run is for.
+        This changes nothing, so asking again gives the same design. If the wave has some of its runs already, only the
+        others are returned.
+
+        Args:
+            runs: The number of design points or, with approximations, a budget in runs of the simulator. The default is
+                the size of an unfinished wave, or else that of `runs_per_wave` in `hm.history_match`.
+            workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default,
+                all is done in this process.
+
+        Returns:
+            A DataFrame with a row for each run, and columns for `run` and the inputs. With approximations, a column
+            `approximation` says which model each run is for. If nothing is left to run, it has no rows, and there is a
+            warning.
         """
         size, begun = self._size(runs), self.history.unfinished
         check_sizes(self.history, [size])
@@ -224,11 +316,26 @@ class HistoryMatch:
     def add(
         self, runs: Source, outputs: Any = None, *, approximation: str | None = None, workers: Workers = IN_PROCESS
     ) -> "HistoryMatch":
-        """Make a wave of a DataFrame or a file of finished runs, and return the match.
+        """Make a wave of runs that were made elsewhere, whether or not they were proposed.
 
-        The `outputs` may come apart from the inputs: as a table, as arrays by name, as an xarray Dataset, or as files.
         Runs that were added before are not counted again, but any values that they lacked are filled in.
-        `approximation` names the cheaper model that made the runs, as does a column of that name.
+
+        Args:
+            runs: A DataFrame, or the path of a table, with a row for each run. It needs a column for each input that
+                varies and, unless `outputs` is given, for each target in use. Other columns are kept.
+            outputs: The outputs, if they come apart from the inputs. They may be a table, a dict of arrays by name, an
+                xarray Dataset, or files. They are joined by `run` or by another label that both have, or else by
+                position.
+            approximation: The name of the approximation that made the runs. A column `approximation` serves too. By
+                default, the runs are the simulator's.
+            workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default,
+                all is done in this process.
+
+        Returns:
+            This match.
+
+        Raises:
+            InputError: If the runs cannot be read, or do not suit the problem.
         """
         with self._keeping() as keeper:
             addition = read_addition(self.history, runs, outputs, approximation)
@@ -253,11 +360,34 @@ class HistoryMatch:
     def revise(
         self, problem: Problem, *, earlier: Mapping[str, Any] | None = None, workers: Workers = IN_PROCESS
     ) -> "HistoryMatch":
-        """Change the problem, judge all the runs so far under it, and return the match. No run is made or lost.
+        """Change the problem, and judge all the runs so far under the new one. No run is made or lost.
 
-        Observations, errors, targets, ranges, constraints and approximations may all change. A new target takes its
-        values from the outputs that the runs came with. `earlier` gives the value that each new input had until now.
-        The revision takes the next wave's number. Earlier waves stay as they were judged, and `undo` takes it back.
+        The revision takes the next wave's number. Earlier waves stay as they were judged, and `undo` takes the revision
+        back.
+
+        Args:
+            problem: The new `hm.Problem`. Observations, errors, targets, ranges, constraints and approximations may all
+                change. A new target takes its values from the column of that name that the runs came with.
+            earlier: The value that each new input had in the runs so far, by name. It is needed unless the runs have a
+                column for that input.
+            workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default,
+                all is done in this process.
+
+        Returns:
+            This match.
+
+        Raises:
+            InputError: If the runs cannot serve the new problem. Nothing is changed then.
+
+        Example:
+            >>> import hmstudy as hm
+            >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+            >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+            >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+            >>> before = match.nroy.volume().value
+            >>> looser = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05, discrepancy_sd=0.2)}, problem.simulator)
+            >>> match.revise(looser).nroy.volume().value > before
+            True
         """
         if not isinstance(problem, Problem):
             raise InputError(f"expected an hm.Problem, not {type(problem).__name__}")
@@ -298,14 +428,40 @@ class HistoryMatch:
         same_simulator: bool = False,
         workers: Workers = IN_PROCESS,
     ) -> "HistoryMatch":
-        """Make so many more `waves` (by default, one) with the problem's simulator, and return the match.
+        """Make more waves with the problem's simulator. An unfinished wave carries on where it stopped.
 
-        `runs_per_wave` is one size, or a list by the match's waves whose last stands for all later ones. The match
-        stops early once it has cost `max_runs` or `max_hours` in all, has converged if `until_converged`, or has left
-        at most the share `until_size` of the space. With any of those, `waves` may be left out.
+        The match stops early at the first limit that it reaches, or if NROY space has no point left to run. Limits
+        count the earlier waves too.
 
-        An unfinished wave carries on where it stopped. If the simulator has been edited since it made the earlier runs,
-        that is refused, unless `same_simulator` says that its outputs are the same.
+        Args:
+            waves: The most waves to add. The default is 1, but 100 with `max_runs` or `max_hours`, and otherwise 10
+                with `until_converged` or `until_size`.
+            runs_per_wave: The number of design points in a wave, with the default that `propose` has. A list counts
+                from the match's first wave, and its last entry stands for all later waves.
+            max_runs: Stop once the whole match has cost so many runs of the simulator, added and failed ones included.
+                The last wave is cut to fit.
+            max_hours: Stop once the match's waves have taken so many hours in all.
+            until_converged: Stop once the status is `"converged"`.
+            until_size: Stop once NROY space is at most this share of the input space and is not empty, or the match has
+                converged.
+            same_simulator: Carry on although the simulator has been edited since it made the earlier runs. Set this
+                only if its outputs are the same.
+            workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default,
+                all is done in this process.
+
+        Returns:
+            This match.
+
+        Raises:
+            InputError: If the problem has no simulator, or the simulator has been edited and `same_simulator` is false.
+
+        Example:
+            >>> import hmstudy as hm
+            >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+            >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+            >>> match = hm.HistoryMatch(problem, seed=1).run(waves=2, runs_per_wave=[12, 8])
+            >>> match.waves["runs"].tolist()
+            [12, 8]
         """
         budget = Budget(max_runs=max_runs, max_hours=max_hours, until_converged=until_converged, until_size=until_size)
         waves, schedule = (
@@ -369,9 +525,13 @@ class HistoryMatch:
         note_writes()
 
     def undo(self) -> pd.DataFrame:
-        """Take back the last wave, or the unfinished one. Returns its runs, which `add` accepts again.
+        """Take back the last wave, or the unfinished one. If that is a revision, the earlier problem returns.
 
-        If that wave is a revision, the match has the earlier problem again.
+        Returns:
+            A DataFrame of that wave's runs, which `add` accepts again.
+
+        Raises:
+            InputError: If the match has no runs.
         """
         with self._keeping() as keeper:
             if (runs := self.runs).empty:
@@ -384,14 +544,24 @@ class HistoryMatch:
     def save(self, folder: Location, *, overwrite: bool = False) -> None:
         """Write a results folder, or add to one what it lacks of this match.
 
-        A folder that has other runs is refused, unless `overwrite`. Even then they stay until this match is stored.
+        Args:
+            folder: The path or URI of the folder, which `hm.load` and `HistoryMatch.load` can then read.
+            overwrite: Replace any other runs that the folder has. They stay until this match is stored. By default,
+                such a folder is refused.
         """
         if overwrite and self.runs.empty and holds_results(Folder(folder)):
             raise InputError(f"this match has no runs to take the place of those in {folder}")
         save_match(Folder(folder), self.history, overwrite)
 
     def report(self, path: str | PathLike[str] = "report.html") -> Path | str:
-        """Write one HTML file that works offline, and return its path."""
+        """Write the match's report, as one HTML file that works offline.
+
+        Args:
+            path: The file to write, `report.html` by default. Given an existing folder, it writes `report.html` there.
+
+        Returns:
+            The path of the file.
+        """
         return write_report(self, path)
 
     def __repr__(self) -> str:
@@ -432,11 +602,66 @@ def history_match(
     degree: int = Settings.degree,
     lengths: Lengths = Settings.lengths,
 ) -> HistoryMatch:
-    """Run a whole match in this process, until it has so many `waves` (by default, four), and return it.
+    """Run a whole history match in this process.
 
-    The sizes of the waves, and the limits that stop it early, are as for `HistoryMatch.run`.
-    With `folder`, every run is stored there as it finishes, and the same call carries on after any interruption.
-    Without one, an exception that ends the match has it, with all its runs, as `.match`.
+    Each wave runs the simulator at inputs that are not ruled out yet (NROY), fits emulators to the runs, and rules out
+    the inputs that cannot match the targets. The match stops after its `waves`, at the first limit that it reaches, or
+    when no point is left to run. For parallel runs, replicates and sweeps, use `hm.run_study`.
+
+    If an exception ends the match, Ctrl-C included, it carries the match with all its finished runs as `.match`.
+
+    Args:
+        problem: The `hm.Problem` to match. It needs a simulator.
+        waves: The most waves in all, counting those that `folder` has. The default is 4, but 100 with `max_runs` or
+            `max_hours`, and otherwise 10 with `until_converged` or `until_size`.
+        runs_per_wave: The number of design points in a wave, or a list by wave whose last entry stands for all later
+            waves. The default is 20 for each input that varies, and at least 30; past 20 inputs it is 400 or 10 an
+            input, whichever is more. With approximations it is a budget, counted in runs of the simulator.
+        seed: The seed from which every random number follows. By default it is that of the match in `folder`, or else a
+            new one, which `HistoryMatch.seed` gives.
+        strategy: `"adaptive"` (the default), an `hm.Strategy`, or one of the paper's. Those are `"regression"`, and
+            `"gp1"`, `"gp2"` and so on, which use Gaussian processes from the wave of that number.
+        folder: A path or URI at which every run is stored as it finishes, so that the same call carries on after any
+            interruption. By default, the match is kept in memory alone.
+        max_runs: Stop once the whole match has cost so many runs of the simulator, added and failed ones included. The
+            last wave is cut to fit.
+        max_hours: Stop once the match's waves have taken so many hours in all.
+        until_converged: Stop once the status is `"converged"`.
+        until_size: Stop once NROY space is at most this share of the input space and is not empty, or the match has
+            converged.
+        same_simulator: Carry on although the simulator has been edited since it made the earlier runs. Set this only if
+            its outputs are the same.
+        workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default, all
+            is done in this process.
+        cutoff: The implausibility at which an input is ruled out. The default is 3. Unless `nth` is given, it is raised
+            where so many targets would together lose the true input more than 1% of the time.
+        nth: Judge an input by the n-th largest of its implausibilities over the targets. The default is the largest.
+        design: Where the runs go. `"default"` leaves that to the strategy. `"random"`, `"lhs"`, `"maximin"` and
+            `"sobol"` choose the first wave's design, with uniform draws from NROY space after it. `"maximin_nroy"`
+            spreads the points out at every wave.
+        repeats: The number of runs at each design point, for a stochastic simulator. The default is 1.
+        survivors: The number of points of NROY space from which its size is estimated, 1,000 by default.
+        degree: The highest degree of the terms in the paper's emulators, 2 by default.
+        lengths: How the paper's Gaussian process gets its correlation lengths. `"search"` (the default) is the paper's
+            own search, and `"likelihood"` is restricted maximum likelihood.
+
+    Returns:
+        The `hm.HistoryMatch`, with its `runs`, `waves`, `emulators` and `nroy`.
+
+    Raises:
+        InputError: If an argument cannot be used, or `folder` holds a match with another problem, seed or settings.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> def simulate(runs):
+        ...     return {"y": 3 * runs["a"] + runs["b"]}
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, simulate)
+        >>> match = hm.history_match(problem, waves=2, runs_per_wave=12, seed=1)
+        >>> len(match.runs)
+        24
+        >>> round(match.nroy.volume().value, 1)  # The share of the input space that is left.
+        0.1
     """
     limits: dict[str, Any] = {"max_runs": max_runs, "max_hours": max_hours}
     limits |= {"until_converged": until_converged, "until_size": until_size}

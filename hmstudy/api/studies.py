@@ -26,12 +26,41 @@ def run_study(
     same_simulator: bool = False,
     progress: Progress | None = None,
 ) -> Results:
-    """Run an `hm.Study` or a study file, or carry on from what `out` holds.
+    """Run every match of a study in parallel, or carry on from what its results folder holds.
 
-    `out` defaults to `reports/<name>`, and may be a URI. A Ray runtime that is running already is used and left
-    running. Otherwise the cluster at `address` is joined, or an embedded Ray is started and stopped. With `cpus=0`
-    there is no Ray. `only` picks replicates. Matches that fail for good are in `failures`, with a warning; if nothing
-    at all succeeds, that is an error.
+    If Ray is running in this process already, it is used and left running. A match that fails for good does not stop
+    the others. It is listed in `Results.failures`, with a warning.
+
+    Args:
+        study: An `hm.Study`, or the path of a study file.
+        out: The path or URI of the results folder. The default is `reports/<name>`.
+        replicates: The number of replicates, in place of the study's own.
+        cpus: The number of CPUs to use. The default is all. With 0, the work is done in this process, without Ray.
+        address: The address of a Ray cluster to join. By default, Ray is started on this machine and stopped at the
+            end.
+        only: The numbers of the replicates to run, counted from 1. The default is all.
+        overwrite: Start afresh, and replace what `out` holds once a match has finished. By default, the study carries
+            on.
+        same_simulator: Carry on although the simulator has been edited since it made the earlier runs. Set this only if
+            its outputs are the same.
+        progress: A function `progress(what, done, total)` that is told how far the work has come, in place of the line
+            in the terminal. `total` may be None.
+
+    Returns:
+        The `hm.Results` in `out`.
+
+    Raises:
+        InputError: If the study cannot be used, or has changed in a way that the stored results cannot follow.
+        HmstudyError: If matches failed and no wave at all was finished.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> study = hm.Study(problems={"line": problem}, replicates=2, waves=1, runs_per_wave=12)
+        >>> results = hm.run_study(study, "reports/line", cpus=0)
+        >>> results.complete, len(results.runs)
+        (True, 24)
     """
     launch = Launch.of(study, out, replicates, only, overwrite=overwrite, same_simulator=same_simulator)
     with tallies() as shown:
@@ -52,9 +81,25 @@ def revise_study(
     address: str | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Revise every match in `out` to the problem that the study now states, as `HistoryMatch.revise` does.
+    """Revise every stored match of a study to the problem that it now states, as `HistoryMatch.revise` does.
 
-    No run is made. `run_study` then carries on under the new problem. The other arguments are those of `run_study`.
+    No run is made. `hm.run_study` then carries on under the new problem. If the problem is unchanged, there is a
+    warning.
+
+    Args:
+        study: The revised `hm.Study`, or the path of the edited study file.
+        out: The path or URI of the results folder. The default is `reports/<name>`.
+        cpus: The number of CPUs to use. The default is all. With 0, the work is done in this process, without Ray.
+        address: The address of a Ray cluster to join. By default, Ray is started on this machine and stopped at the
+            end.
+        progress: A function `progress(what, done, total)` that is told how far the work has come, in place of the line
+            in the terminal. `total` may be None.
+
+    Returns:
+        The `hm.Results` in `out`.
+
+    Raises:
+        InputError: If the stored runs cannot serve the new problem.
     """
     plan = study if isinstance(study, Study) else load_study(study, simulator=False)
     folder = Folder(out or default_out(plan.name))

@@ -35,8 +35,20 @@ class Summary:
 class Emulator(ABC):
     """A fast stand-in for one output of a simulator, which knows its own error.
 
-    A subclass supplies `latent`. The other methods have defaults, which it may replace with quicker or fuller ones.
-    An argument called `cube` has a row for each point.
+    Emulators come from `hm.fit_emulator` and `HistoryMatch.emulators`. `predict` and `noise` take points in your own
+    units. The other methods serve the rest of hmstudy, and their argument `cube` has a row for each point, scaled to
+    [-1, 1].
+
+    A subclass supplies `latent`, and may replace the defaults of the rest with quicker or fuller ones. An emulator of
+    your own need not be a subclass, as any object with `predict` serves.
+
+    Attributes:
+        space: The inputs over which it was fitted.
+        output: The output's name.
+        kind: The kind of emulator, such as `"adaptive"`, `"regression"` or `"gp"`.
+        scale: The scale, linear or log, on which the output is emulated.
+        notes: Anything that the user should know about the fit.
+        limits: The bounds that predictions stay within.
     """
 
     space: Space
@@ -48,10 +60,23 @@ class Emulator(ABC):
 
     @abstractmethod
     def latent(self, cube: Array) -> Array:
-        """Return three rows on the emulator's own scale: the mean, its variance, and the simulator's noise variance."""
+        """Predict on the emulator's own scale, at each row of `cube`.
+
+        Returns:
+            An array of shape `(3, len(cube))`. Its rows are the mean, the variance of that mean, and the variance of
+            the simulator's noise.
+        """
 
     def predict(self, points: pd.DataFrame) -> tuple[Array, Array]:
-        """Return the mean and variance of a run at each row of `points`. The variance includes the noise."""
+        """Predict what a run would give at each point.
+
+        Args:
+            points: A DataFrame with a row for each point and a column for each input, in your own units.
+
+        Returns:
+            The mean and the variance, each of shape `(len(points),)`, in the output's units. The variance includes the
+            simulator's noise.
+        """
         columns = self.space.columns(points)
         mean, variance = np.empty((2, len(points)))
         for block in counted("predicting blocks", list(blocks(len(points), BLOCK))):
@@ -60,7 +85,14 @@ class Emulator(ABC):
 
     @one_thread
     def noise(self, points: pd.DataFrame) -> Array:
-        """Return the part of the variance at each row of `points` that more runs would not remove."""
+        """Return the variance of the simulator's noise, which is the part that more runs would not remove.
+
+        Args:
+            points: A DataFrame with a row for each point and a column for each input, in your own units.
+
+        Returns:
+            An array of shape `(len(points),)`.
+        """
         mean, own, noise = self.latent(self.space.to_cube(points))
         return (
             Prediction(self.scale, mean, own + noise, self.limits).moments()[1]
@@ -70,16 +102,16 @@ class Emulator(ABC):
 
     @one_thread
     def prediction(self, cube: Array) -> Prediction:
-        """Return the distribution of a run at each point."""
+        """Return the distribution of a run at each row of `cube`."""
         mean, own, noise = self.latent(cube)
         return Prediction(self.scale, mean, own + noise, self.limits)
 
     def mean(self, cube: Array) -> Array:
-        """Return the central prediction in the user's units, which on a log scale is the median."""
+        """Return the central prediction at each row of `cube`, in your units. On a log scale it is the median."""
         return self.prediction(cube).at(0)
 
     def draws(self, cube: Array, rng: np.random.Generator) -> Array:
-        """Return what a run might give at each point, with the emulator's error and the simulator's noise."""
+        """Draw from `rng` what a run might give at each row of `cube`, with the emulator's error and the noise."""
         return self.prediction(cube).at(rng.standard_normal(len(cube)))
 
     @property
@@ -88,30 +120,31 @@ class Emulator(ABC):
         return [self]
 
     def chances(self, cube: Array, target: Target | None = None) -> Array:
-        """Return each mode's chance at each point, a row a mode. It is 0 for a mode that cannot give `target`."""
+        """Return each mode's chance at each row of `cube`, a row a mode. It is 0 if that cannot give `target`."""
         return np.ones((1, len(cube)))
 
     def nearest_mode(self, target: Target) -> "Emulator":
-        """Return the one of the `modes` whose runs come nearest to a target."""
+        """Return the one of the `modes` whose runs come nearest to `target`."""
         return self
 
     def log_likelihood(self, target: Target, cube: Array) -> Array:
+        """Return the log likelihood of `target` at each row of `cube`, over all the `modes`."""
         logs = [target.log_likelihood(mode.prediction(cube)) for mode in self.modes]
         return logs[0] if len(logs) == 1 else np.logaddexp.reduce(logs + np.log(self.chances(cube, target) + 1e-300))
 
     def covariance(self, cube: Array) -> Array:
-        """Return a matrix whose correlations are those of the emulator's errors at the points."""
+        """Return a matrix whose correlations are those of the emulator's errors at the rows of `cube`."""
         return np.eye(len(cube))
 
     def realisations(self, count: int, seed: Seed) -> Callable[[Array], Array]:
-        """Return a function from points to joint draws of the noise-free simulator, with a column for each draw.
+        """Return a function from points to `count` joint draws of the noise-free simulator, made from `seed`.
 
-        An emulator that cannot make joint draws gives no columns.
+        The function gives a column for each draw. For an emulator that cannot make joint draws, it gives no columns.
         """
         return lambda cube: np.empty((len(cube), 0))
 
     def by_patch(self, cube: Array, answer: Callable[[Any, Array], Array]) -> Array:
-        """Call `answer(emulator, points)` for each part of this emulator, and join the results on their last axis."""
+        """Call `answer` with each part of this emulator and its rows of `cube`. Join the results' last axes."""
         return answer(self, cube)
 
     @property
@@ -160,10 +193,11 @@ class Emulator(ABC):
         return {}
 
     def owed_to_approximations(self, cube: Array) -> dict[str, float]:
-        """Return the typical share of the variance at the points that more runs of each approximation would remove."""
+        """Return the typical share of the variance over `cube` that each approximation's runs could remove."""
         return {}
 
     def summary(self) -> Summary:
+        """Return the emulator's fitted form, as the table of diagnostics shows it."""
         return Summary(active_inputs=self.space.dimension)
 
     def state(self) -> State | None:

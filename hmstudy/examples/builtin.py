@@ -64,4 +64,23 @@ def builtin(name: str, noise: float = 1.0) -> BuiltIn:
 
 
 def builtin_problem(name: str) -> Problem:
+    """Return one of the built-in problems, with its simulator.
+
+    Args:
+        name: The paper's problems are `"f1"`, `"f2"`, `"f3"` and `"borehole"`, and `"ic_fault_like"` is an oil
+            reservoir. The rest are test functions: `"kink"`, `"regime"`, `"jump"`, `"magnitudes"`, `"few_active"`,
+            `"peak"`, `"noisy"`, `"ishigami"`, `"outbreak"`, `"two_parts"`, `"many_targets"`, `"limiting"`, `"bubble"`,
+            `"piston"` and `"noisy_growth"`.
+
+    Returns:
+        An `hm.Problem`.
+
+    Raises:
+        InputError: If there is no problem of that name.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> len(hm.builtin_problem("borehole").inputs)
+        8
+    """
     return builtin(name).problem

@@ -30,11 +30,39 @@ def read_field(
     simulated_at: Any = None,
     from_wave: int = 1,
 ) -> Field:
-    """Read an `hm.Field` from a table, NetCDF, or a NumPy file. `options` are those of `hm.Field`.
+    """Read an observed series or map from a file.
 
-    `column` names the column or variable of the values. `at` may name the columns of their coordinates, and `sd` or
-    `discrepancy_sd` a column of those. In a text of bare numbers, columns are numbered from 1, and `column="*"` takes
-    the whole as a map. `covariance` and `simulated_at` may be the paths of files of numbers.
+    Args:
+        path: A table with a header, a text of bare numbers, or a NetCDF, `.npy` or `.npz` file.
+        column: The name of the values' column or variable. In bare numbers, it is the column's number from 1, or `"*"`
+            for the whole as a map. It may be left out for a single row or column, a whole `.npy`, or a file with one
+            variable.
+        at: The coordinates as `hm.Field` takes them, or the names or numbers of the columns that hold them. NetCDF
+            brings its own.
+        sd: The standard deviation of the observations' errors, as one number, an array, or the name of a column. The
+            default is 0.
+        length: The distance over which those errors correlate, as `exp(-distance / length)`. Give one length, or one
+            for each coordinate. By default the errors are independent.
+        covariance: The errors as a matrix, or the path of a file of one, in place of `sd` and `length`.
+        discrepancy_sd: The standard deviation of the model's error, given as `sd` is. The default is 0. If it is a
+            SciPy distribution, it is learned under that prior.
+        discrepancy_length: The distance over which the discrepancy correlates, given as `length` is. If it is a SciPy
+            distribution, it is learned under that prior.
+        simulated_at: The simulator's own coordinates as `hm.Field` takes them, or the path of a file of numbers.
+        from_wave: The first wave at which the target is used, 1 by default.
+
+    Returns:
+        An `hm.Field`.
+
+    Raises:
+        InputError: If the file cannot be read, lacks a column, or does not make a valid field.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> import pandas as pd
+        >>> pd.DataFrame({"day": [0, 7], "flow": [1.2, 1.9], "error": [0.1, 0.2]}).to_csv("flow.csv", index=False)
+        >>> hm.read_field("flow.csv", "flow", at="day", sd="error").sd.tolist()
+        [0.1, 0.2]
     """
     options = {"sd": sd, "length": length, "covariance": covariance, "simulated_at": simulated_at}
     options |= {"discrepancy_sd": discrepancy_sd, "discrepancy_length": discrepancy_length, "from_wave": from_wave}

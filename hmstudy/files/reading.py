@@ -40,7 +40,35 @@ def read_table(
     max_rows: int = MAX_RUNS,
     exact: bool = False,
 ) -> pd.DataFrame:
-    """Read a whole table of text, Parquet or xlsx. The arguments are those of `stream_table`."""
+    """Read a whole table of text, Parquet or xlsx. The kind of file is known from its content.
+
+    The names that you ask for show where the header is and what separates its cells. Titles, comments, decimal commas
+    and Fortran's exponents are understood.
+
+    Args:
+        path: The file, or `"-"` for standard input.
+        names: The columns that the table must have. They come as floats, spelled as here, with NaN for a blank.
+        optional: Further columns to read in the same way if the table has them.
+        switches: Those of the named columns that may hold words such as on and off, which become 1 and 0.
+        texts: Those of the named columns that come as text.
+        others: The remaining columns to keep as they are. The default is to keep none, and None keeps all.
+        max_rows: The most rows to accept, 200,000 by default.
+        exact: Whether names must match in case too. By default they match in any case and spacing.
+
+    Returns:
+        A DataFrame whose index, `row`, has each row's number in the file.
+
+    Raises:
+        InputError: If a column is absent, a cell is no number, or the table is too large. The message names the file,
+            and the column and row if there is one.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> import pandas as pd
+        >>> pd.DataFrame({"member": ["P1", "P2"], "RATE": [0.5, 0.25]}).to_csv("runs.csv", sep=";", decimal=",")
+        >>> hm.read_table("runs.csv", ["rate"])["rate"].tolist()
+        [0.5, 0.25]
+    """
     if Path(path).is_file():
         check_size(Path(path), MAX_BYTES, f"{path}: ")
     blocks, rows = [], 0

@@ -42,6 +42,11 @@ class Ensemble:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Wave(Judgement):
+    """One finished wave of a match, with its runs, its emulators and what it left of the input space.
+
+    Its `volume` is the size of NROY space after it, which `status` and `message` explain.
+    """
+
     kind: str
     runs: pd.DataFrame
     """`run`, the inputs, the outputs, `status`, `failure`, any further columns, and `held_back`."""
@@ -103,43 +108,57 @@ class Revision:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """One match. It never changes: each step gives a new history."""
+    """One match as it stands, as `Results.history` returns it. It never changes, as each step gives a new history.
+
+    Attributes:
+        problem: The `hm.Problem`, as it was last revised.
+        settings: The strategy, and settings such as `cutoff`.
+        seed: The stream from which the match's random numbers follow.
+        domain: The points at which runs can be made.
+        waves: The waves that were judged under this problem, each with its `runs`, `volume`, `sample` and `status`.
+            After a revision, the first of them judges all the earlier runs.
+        unfinished: A DataFrame of the runs that the next wave has already.
+        size: The number of points that were last asked for in a wave.
+        fingerprint: The fingerprint of the simulator that made the runs, as far as it is known.
+        revision: The latest revision of the problem, if there has been one.
+    """
 
     problem: Problem
     settings: Settings
     seed: Seed
     domain: Domain
     waves: tuple[Wave, ...] = ()
-    """Those that were judged under this problem. After a revision, the first of them judges all the earlier runs."""
     unfinished: pd.DataFrame = field(default_factory=no_runs)
-    """The runs that the next wave has already."""
     size: int | None = None
-    """How many points were last asked for in a wave."""
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
-    """That of the simulator which made the runs, as far as it is known."""
     revision: Revision | None = None
-    """The latest one."""
 
     @classmethod
     def start(cls, problem: Problem, settings: Settings, seed: int | None, replicate: int = 1) -> "History":
-        """Return a match with no waves. Its random numbers do not depend on its settings, so comparisons are paired."""
+        """Return a match of a `problem` that has no waves yet.
+
+        Its random numbers follow from `seed` and `replicate`, and not from its `settings`, so that comparisons are
+        paired.
+        """
         return cls(problem, settings, Seed.of(seed).child(*problem.inputs, replicate), domain_of(problem))
 
     @property
     def replicate(self) -> int:
+        """The match's number among the replicates of a study, counted from 1."""
         return self.seed.key[-1]
 
     def then(self, wave: Wave) -> "History":
+        """Return the match with one more finished `wave`."""
         return replace(self, waves=(*self.waves, wave), unfinished=no_runs())
 
     def until(self, wave: int) -> "History":
-        """Return the match as it stood after the wave of this number, under the problem of that time."""
+        """Return the match as it stood after the `wave` of this number, under the problem of that time."""
         if self.revision and wave < self.first_wave:
             return replace(self.revision.before.until(wave), size=self.size, fingerprint=self.fingerprint)
         return self.with_waves(wave + 1 - self.first_wave)
 
     def with_waves(self, count: int) -> "History":
-        """Return the match with only so many of the waves that were judged under this problem."""
+        """Return the match with only the first `count` of the waves that were judged under this problem."""
         return replace(self, waves=self.waves[:count], unfinished=no_runs())
 
     @property
@@ -149,6 +168,7 @@ class History:
 
     @property
     def every_wave(self) -> list[Wave]:
+        """All the finished waves in order, including those before any revision."""
         return [wave for stage in self.stages for wave in stage.waves]
 
     @property
@@ -167,7 +187,7 @@ class History:
         return sum(wave.cost for wave in self.every_wave)
 
     def with_code_of(self, problem: Problem) -> "History":
-        """Return the match with the simulator, priors and candidates of a problem that is otherwise its own."""
+        """Return the match with the simulator, priors and candidates of a `problem` that is otherwise its own."""
         problem = replace(problem, spans=self.problem.spans) if self.revision else problem
         return replace(self, problem=problem, domain=domain_of(problem))
 
@@ -181,6 +201,7 @@ class History:
 
     @property
     def next_wave(self) -> int:
+        """The number that the next wave will have."""
         return self.first_wave + len(self.waves)
 
     @property
@@ -190,6 +211,7 @@ class History:
 
     @cached_property
     def field_judge(self) -> FieldJudge | None:
+        """The judge of the observed fields, or None if no wave has judged any."""
         return _field_judge(self.waves, self.problem)
 
     @cached_property
@@ -212,7 +234,7 @@ class History:
 
     @property
     def cheap_runs(self) -> pd.DataFrame:
-        """The same for the approximations, with any that a revision has dropped."""
+        """The approximations' runs of the finished waves, including those of any that a revision has dropped."""
         carried = [self.revision.cheap_runs] if self.revision else []
         return joined([*carried, *(wave.cheap_runs.assign(wave=wave.number) for wave in self.waves)])
 
@@ -224,13 +246,14 @@ class History:
 
     @cached_property
     def nroy(self) -> NROY:
+        """The inputs that are not ruled out yet, as an `hm.NROY`."""
         if not self.waves:
             return NROY.of_cuts(self.domain, [], self.seed.child("nroy", 0))
         last = self.waves[-1]
         return self.with_waves(len(self.waves) - 1).nroy_after(last).as_measured(last.volume, last.sample)
 
     def nroy_after(self, judgement: Judgement) -> NROY:
-        """Return what would be left if the next wave judged so."""
+        """Return the NROY space that would be left if the next wave made this `judgement`."""
         cuts = self.settings.strategy.region([*self.waves, judgement])
         if fields := _field_judge([*self.waves, judgement], self.problem):
             cuts[-1] = Cut(cuts[-1].judges, cuts[-1].rule, fields)

@@ -32,10 +32,30 @@ EDGE = 1 + 2e-6
 
 @with_explanations
 class NROY:
-    """The inputs that are not ruled out yet, given a problem and an emulator for some or all of its targets.
+    """The inputs that are not ruled out yet (NROY), given a problem and emulators of its targets.
 
-    An emulator is any object whose `predict(points)` gives a mean and a variance. Unless `cutoff` or `nth` is given,
-    the cut-off allows for the number of targets; `rule` says what is used.
+    A match has one as `HistoryMatch.nroy`. Make your own to judge with emulators that were fitted elsewhere.
+
+    Args:
+        problem: The `hm.Problem`, for its inputs and targets.
+        emulators: An emulator for some or all of the targets that are single numbers, by name. Any object serves whose
+            `predict(points)` takes a DataFrame and gives a mean and a variance for each row.
+        cutoff: The implausibility at which an input is ruled out. The default is 3. Unless `nth` is given, it is raised
+            where so many targets would together lose the true input more than 1% of the time.
+        nth: Judge an input by the n-th largest of its implausibilities over the targets. The default is the largest.
+
+    Raises:
+        InputError: If no target has an emulator, or a name is that of a field or of no output.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> nroy = hm.NROY(problem, match.emulators, cutoff=2)
+        >>> points = nroy.sample(100, seed=1)
+        >>> bool(nroy.contains(points).all()), bool(nroy.implausibility(points).max() < 2)
+        (True, True)
     """
 
     def __init__(
@@ -56,7 +76,14 @@ class NROY:
 
     @classmethod
     def of_cuts(cls, domain: Domain, cuts: Sequence[Cut], seed: Seed, crashes: Judge | None = None) -> "NROY":
-        """Return the part of a domain that passes every cut. `seed` is the default seed of `volume`."""
+        """Return the part of a domain that passes every cut. A match makes its NROY space in this way.
+
+        Args:
+            domain: The points that may be drawn, which are a box or the rows of a database.
+            cuts: The tests that a point must pass, oldest first.
+            seed: The default seed of `volume`.
+            crashes: The judge of whether a run would fail, if that rules its inputs out.
+        """
         nroy = cls.__new__(cls)
         nroy._set(domain, Screen(domain.space, cuts, crashes), seed)
         return nroy
@@ -67,13 +94,14 @@ class NROY:
         self._found = pd.DataFrame()
 
     def as_measured(self, volume: Volume, sample: pd.DataFrame) -> "NROY":
-        """Return the same space with its size known, and a uniform sample from which it can be sampled again."""
+        """Return the same space with its `volume` known, and a uniform `sample` from which to draw more points."""
         measured = copy(self)
         measured._volume, measured._found = volume, sample if volume.method == "subset simulation" else sample.head(0)
         return measured
 
     @property
     def rule(self) -> Rule:
+        """The newest rule by which points are judged, with its `cutoff` and `nth`."""
         return self.screen.cuts[-1].rule if self.screen.cuts else Rule()
 
     @property
@@ -115,14 +143,36 @@ class NROY:
         return results
 
     def contains(self, points: pd.DataFrame) -> Array:
-        """Return whether each row of `points` is in NROY space. None is that breaks a range or a constraint."""
+        """Return whether each point is in NROY space.
+
+        Args:
+            points: A DataFrame with a row for each point and a column for each input, in your own units.
+
+        Returns:
+            A boolean array of shape `(len(points),)`. It is false for a point that breaks a range or a constraint.
+        """
         return self._by_block(self.screen.keeps, points, False)
 
     def implausibility(self, points: pd.DataFrame) -> Array:
-        """Return the implausibility of each row of `points`, which is infinite if it breaks a range or a constraint."""
+        """Return each point's implausibility, with those of the targets joined by the `rule`.
+
+        Args:
+            points: A DataFrame with a row for each point and a column for each input, in your own units.
+
+        Returns:
+            An array of shape `(len(points),)`. It is infinite for a point that breaks a range or a constraint.
+        """
         return self._by_block(self.screen.score, points, np.inf)
 
     def implausibility_by_target(self, points: pd.DataFrame) -> pd.DataFrame:
+        """Return each point's implausibility for each target alone.
+
+        Args:
+            points: A DataFrame with a row for each point and a column for each input, in your own units.
+
+        Returns:
+            A DataFrame with the index of `points` and a column for each target that has been judged.
+        """
         return pd.DataFrame(self.screen.score_by_target(self.space.to_cube(points)), index=points.index)
 
     def volume(
@@ -135,8 +185,17 @@ class NROY:
     ) -> Volume:
         """Estimate the share of the input space that is left, with a 95% interval.
 
-        Sampling goes on until `survivors` points are found inside the space or, if `points` is given, until that many
-        have been judged in all.
+        With no arguments, a match's space gives the estimate that its last wave made.
+
+        Args:
+            survivors: Sample until so many points are found inside the space. The default is 1,000.
+            points: Judge exactly so many points instead, however few survive.
+            seed: The seed of the sample. The default is fixed, so that asking again gives the same.
+            workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default,
+                all is done in this process.
+
+        Returns:
+            A `Volume`, whose `value`, `low` and `high` are shares from 0 to 1.
         """
         stream = self._seed if seed is None else Seed.of(seed)
         if points is not None:
@@ -150,7 +209,18 @@ class NROY:
         return self._volume
 
     def sample(self, count: int, seed: int | Seed | None = None, *, workers: Workers = IN_PROCESS) -> pd.DataFrame:
-        """Draw `count` uniform points of NROY space. An empty space gives none, and a database at most what is left."""
+        """Draw points uniformly from NROY space.
+
+        Args:
+            count: The number of points.
+            seed: The seed of the sample. By default, each call draws a new one.
+            workers: What shares out the work, as an object with the methods of `hmstudy.workers.Workers`. By default,
+                all is done in this process.
+
+        Returns:
+            A DataFrame with `count` rows and a column for each input, in your own units. An empty space gives no rows,
+            and a database at most those that are left.
+        """
         require_count("count", count, 0)
         if not count or (self._volume is not None and self._volume.value == 0):
             return self.space.from_cube(np.empty((0, self.space.dimension)))
@@ -161,13 +231,13 @@ class NROY:
         return self.survey(count, Seed.of(seed), workers).points
 
     def candidates(self, count: int, seed: Seed, workers: Workers, runs: pd.DataFrame) -> pd.DataFrame:
-        """Draw up to `count` uniform points that can still be run after `runs`."""
+        """Draw up to `count` uniform points that can still be run after `runs`, from `seed` and on `workers`."""
         if len(self._found) or not self.volume().value:
             return self.sample(count, seed, workers=workers)
         return self.domain.candidates(self.screen, count, seed, workers, runs)
 
     def survey(self, count: int, seed: Seed, workers: Workers = IN_PROCESS) -> Survey:
-        """Return the volume and a sample of up to `count` points together."""
+        """Return the volume together with a sample of up to `count` points, drawn from `seed` on `workers`."""
         if count > MAX_SAMPLE:
             raise InputError(f"a sample of {count:,} is past the limit of {MAX_SAMPLE:,}")
         return self.domain.survey(self.screen, count, seed, workers)

@@ -16,7 +16,12 @@ TRUTH_TO_KEEP = 0.99
 
 @dataclass(frozen=True)
 class Rule:
-    """The rule that a point is ruled out when the `nth` largest of its implausibilities reaches `cutoff`."""
+    """The rule that a point is ruled out when the `nth` largest of its implausibilities reaches `cutoff`.
+
+    Attributes:
+        cutoff: The implausibility at which a point is ruled out.
+        nth: Which of the targets' implausibilities counts, where 1 is the largest.
+    """
 
     cutoff: float = THREE_SIGMA
     nth: int = 1
@@ -30,7 +35,8 @@ class Rule:
     def choose(cls, targets: int, cutoff: float | None = None, nth: int | None = None) -> "Rule":
         """Return the rule that the user gave or, if neither `cutoff` nor `nth` is given, the default rule.
 
-        The default cut-off is 3, raised by Sidak's rule where so many targets would lose the truth over 1% of the time.
+        The default cut-off is 3, raised by Sidak's rule where so many `targets` would lose the truth over 1% of the
+        time.
         """
         if cutoff is not None or nth is not None:
             return cls(THREE_SIGMA if cutoff is None else cutoff, 1 if nth is None else nth)
@@ -43,7 +49,7 @@ class Rule:
             raise InputError(f"nth = {self.nth} needs that many targets, and there are {count}")
 
     def combine(self, by_target: Array) -> Array:
-        """Return each point's `nth` largest implausibility, from an array with a row a target and a column a point."""
+        """Return each point's `nth` largest implausibility. `by_target` has shape `(targets, points)`."""
         if len(by_target) < self.nth:
             return np.zeros(by_target.shape[1])
         return by_target.max(axis=0) if self.nth == 1 else np.partition(by_target, -self.nth, axis=0)[-self.nth]

@@ -10,16 +10,25 @@ TAIL = 0.025
 
 @dataclass(frozen=True)
 class Volume:
+    """The size of NROY space, as a share of the input space from 0 to 1. `float(volume)` gives its `value`.
+
+    Attributes:
+        value: The estimate.
+        low: The lower end of its 95% interval.
+        high: The upper end of that interval.
+        method: How it was found, which is `"rejection"`, `"subset simulation"` or `"database"`.
+        points: The number of points that were screened to find it.
+    """
+
     value: float
     low: float
     high: float
     method: Literal["rejection", "subset simulation", "database"] = "rejection"
     points: int = 0
-    """The number of points that were screened to estimate the volume."""
 
     @classmethod
     def at_last_survivor(cls, survivors: int, points: int) -> "Volume":
-        """Return Haldane's estimate, with exact limits, for sampling that stopped on its last survivor.
+        """Return Haldane's estimate, with exact limits, for sampling that stopped on the last of its `survivors`.
 
         The number of `points` is then negative binomial.
         """
@@ -30,7 +39,7 @@ class Volume:
 
     @classmethod
     def of_fixed_sample(cls, survivors: int, points: int) -> "Volume":
-        """Return the share of a fixed number of points that survived, with Clopper and Pearson's limits."""
+        """Return the share of `survivors` among a fixed number of `points`, with Clopper and Pearson's limits."""
         misses = points - survivors
         low = betaincinv(survivors, misses + 1, TAIL) if survivors else 0.0
         high = betaincinv(survivors + 1, misses, 1 - TAIL) if misses else 1.0

@@ -17,8 +17,20 @@ MAX_APPROXIMATIONS = 8
 class Approximation:
     """A cheaper model with the simulator's inputs and outputs, such as the same model on a coarse grid.
 
-    `simulator` is a function or an `hm.Command`, or None if its runs are only added from files. `cost` is that of one
-    run, where the simulator's is 1. The match learns how the two differ, and judges only the simulator.
+    The default strategy runs it many times, learns how the simulator differs from it, and judges only the simulator.
+
+    Args:
+        simulator: A function or an `hm.Command`. Leave it out if the model's runs are only added from files.
+        cost: The cost of one run, where the simulator's is 1. It must be above 0 and below 1.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> coarse = hm.Approximation(lambda runs: runs["a"] ** 2 + 0.1 * runs["a"], cost=0.05)
+        >>> inputs, targets = {"a": hm.Input(0, 1)}, {"y": hm.Target(0.5, sd=0.02)}
+        >>> problem = hm.Problem(inputs, targets, lambda runs: runs["a"] ** 2, approximations={"coarse": coarse})
+        >>> design = hm.HistoryMatch(problem, seed=1).propose(8)  # A budget of eight runs of the simulator.
+        >>> len(design) > 8
+        True
     """
 
     simulator: Any = None

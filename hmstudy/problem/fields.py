@@ -45,17 +45,37 @@ class Prior:
 @with_explanations
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Field:
-    """An observed series or map to match, of any shape. NaN or a mask marks a gap.
+    """An observed series or map, of any shape, to match as one target.
 
-    `at` places the values: a row of coordinates for each, or a dict with an axis for each dimension. A pandas Series or
-    an xarray DataArray brings its own. Without any, cells are counted from 0.
+    The simulator gives an array with the shape of `observed` for each run, unless `simulated_at` is given. Every
+    observed value needs an error above 0, from `sd`, `covariance` or `discrepancy_sd`.
 
-    The observation's errors have `sd`, which is one number or one for each value, and correlate as
-    exp(-distance / `length`). `covariance` gives them as a matrix instead. The model's discrepancy has `discrepancy_sd`
-    and `discrepancy_length` likewise, and either is learned if it is given as a SciPy distribution.
+    Args:
+        observed: The array of observations. NaN or a mask marks a gap. A pandas Series or DataFrame, or an xarray
+            DataArray, brings its own coordinates.
+        at: The coordinates, as a row for each value or a dict with an axis for each dimension. They may be numbers,
+            dates (which count in days) or labels. By default, cells are counted from 0.
+        sd: The standard deviation of the observations' errors, as one number or an array like `observed`. The default
+            is 0.
+        length: The distance over which those errors correlate, as `exp(-distance / length)`. Give one length, or one
+            for each coordinate. By default the errors are independent.
+        covariance: The errors as a matrix over the flattened values, with or without the gaps, in place of `sd` and
+            `length`.
+        discrepancy_sd: The standard deviation of the model's error at its best inputs, given as `sd` is. The default is
+            0. If it is a SciPy distribution, it is learned under that prior.
+        discrepancy_length: The distance over which the discrepancy correlates, given as `length` is. If it is a SciPy
+            distribution, it is learned under that prior.
+        simulated_at: The simulator's own coordinates, as an axis, a dict of axes, or rows of scattered points. Its
+            values are then interpolated linearly to `at`, which must lie among them.
+        from_wave: The first wave at which the target is used, 1 by default.
 
-    The simulator gives an array like `observed` for each run, unless `simulated_at` states its own coordinates. Its
-    values are then interpolated linearly to those of `at`.
+    Raises:
+        InputError: If shapes disagree, a value has no error, or the field is past a limit on its size.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> hm.Field([1.2, 1.9, float("nan"), 4.1], at=[0, 7, 14, 21], sd=0.3, length=10)
+        <Field of shape (4,), with 3 observed values>
     """
 
     observed: Array
@@ -181,7 +201,7 @@ class Field:
 
     @property
     def values(self) -> Array:
-        """The observations that are not gaps."""
+        """The observations that are not gaps, as a flat array."""
         return self.observed.ravel()[self.seen]
 
     @cached_property
@@ -202,6 +222,7 @@ class Field:
 
     @property
     def has_discrepancy(self) -> bool:
+        """Whether the model's discrepancy is above 0 anywhere, or is learned."""
         return isinstance(self.discrepancy_sd, Prior) or bool(self.discrepancy_sd.any())
 
     @property
@@ -217,11 +238,11 @@ class Field:
         return variances if self.covariance is None else variances + self.covariance.diagonal()
 
     def where(self, cell: int) -> str:
-        """Describe the place of one cell of the flattened `observed`."""
+        """Describe the place of one `cell`, which is a position in the flattened `observed`."""
         return "cell " * (self.at is None) + self.places.describe(self.places.points[cell])
 
     def interpolation(self, points: Array) -> Any:
-        """Return the sparse matrix that takes the simulator's cells to points, whose columns are those of `at`."""
+        """Return the sparse matrix from the simulator's cells to `points`, whose columns are those of `at`."""
         ours, theirs = self.places.names, self.cells.names
         axes = [ours.index(name) for name in theirs] if ours and theirs else range(points.shape[1])
         labelled = any(self.places.labels)

@@ -20,7 +20,26 @@ MAX_CHOICES = 100
 @with_explanations
 @dataclass(frozen=True)
 class Input:
-    """The range of one input, which is taken as uniform on its scale. An input with `low == high` is held fixed."""
+    """The range of one input, over which it is taken as uniform on its scale.
+
+    Args:
+        low: The lowest value, in your own units.
+        high: The highest value. If it equals `low`, the input is held fixed.
+        scale: `"linear"` (the default), or `"log"` to be uniform in the logarithm for designs, emulators and sizes. A
+            log scale needs `low` above 0.
+        integer: Whether the input takes only whole numbers, both limits included. The default is false.
+        choices: The texts that the whole numbers from 0 stand for. `Input.choice` sets this, so leave it out.
+
+    Raises:
+        InputError: If the limits are not finite, are in the wrong order, or do not suit `scale` or `integer`.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> print(hm.Input(0.001, 10, scale="log"))
+        0.001 to 10 (log)
+        >>> print(hm.Input(9.81, 9.81))
+        fixed at 9.81
+    """
 
     low: float
     high: float
@@ -28,7 +47,6 @@ class Input:
     _: KW_ONLY
     integer: bool = False
     choices: tuple[str, ...] = ()
-    """The texts that the whole numbers from 0 stand for, if the input is made by `choice`."""
 
     def __post_init__(self) -> None:
         require_number("low", self.low)
@@ -47,7 +65,19 @@ class Input:
 
     @classmethod
     def choice(cls, choices: Iterable[str]) -> "Input":
-        """Return an input that is one of some named choices, each as likely as the rest. Tables hold the text."""
+        """Return an input that is one of some named choices, each as likely as the rest.
+
+        Tables hold the text, and the simulator gets it. The emulator sees a choice as its place in the list, so list
+        like choices side by side.
+
+        Args:
+            choices: Up to 100 texts, which differ by more than case and spaces.
+
+        Example:
+            >>> import hmstudy as hm
+            >>> print(hm.Input.choice(["wet", "dry"]))
+            wet or dry
+        """
         listed = list(choices) if isinstance(choices, Iterable) and not isinstance(choices, str | set) else []
         if not listed or not all(isinstance(each, str) and _key(each) for each in listed):
             raise InputError(f'choices must be a list of texts, such as ["wet", "dry"], not {choices!r}')
@@ -70,6 +100,7 @@ class Input:
         return (low + high) / 2, (high - low) / 2
 
     def to_cube(self, values: Array, out: Array | None = None) -> Array:
+        """Return `values` scaled so that the range becomes [-1, 1]. They are written to `out` if it is given."""
         middle, radius = self._middle_and_radius
         if self.scale == "log":
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -79,6 +110,7 @@ class Input:
         return out
 
     def from_cube(self, coordinates: Array) -> Array:
+        """Return the values, in your own units, that an array of `coordinates` in [-1, 1] stands for."""
         middle, radius = self._middle_and_radius
         values = middle + radius * coordinates
         values = np.exp(values) if self.scale == "log" else values
@@ -87,7 +119,12 @@ class Input:
         return np.rint(values).astype(np.int64) if self.integer else values
 
     def numbers_of(self, column: Any, name: str) -> Array:
-        """Return the place of each of a column's texts among the choices, or NaN for a blank. Case does not matter."""
+        """Return the place among the choices of each text in a column, or NaN for a blank. Case does not matter.
+
+        Args:
+            column: A Series of texts.
+            name: The column's name, for the message if a text is not one of the choices.
+        """
         places, (found, texts) = {_key(each): at for at, each in enumerate(self.choices)}, pd.factorize(column)
         for at, text in enumerate(texts):
             if _key(text) and _key(text) not in places:
@@ -99,10 +136,11 @@ class Input:
         return np.array([*(places.get(_key(text), np.nan) for text in texts), np.nan])[found]
 
     def has_choice(self, text: str) -> bool:
+        """Return whether `text` is one of the choices, whatever its case."""
         return _key(text) in map(_key, self.choices)
 
     def as_given(self, numbers: Array) -> Array:
-        """Return values as the simulator gets them: for a choice, its text in place of its number."""
+        """Return `numbers` as the simulator gets them, which for a choice means as its texts."""
         return np.array(self.choices, object)[np.asarray(numbers, int)] if self.choices else numbers
 
     def __str__(self) -> str:

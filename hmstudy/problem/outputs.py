@@ -15,10 +15,24 @@ ScaleName = Literal["linear", "log"]
 @with_explanations
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    """Facts about one output, which the default emulator uses in place of its own choices. All are optional.
+    """What you know of an output that is a single number, for the `declared` argument of `hm.Problem`.
 
-    `low` and `high` are bounds that the output cannot pass, such as 0 and 1 for a fraction. `scale` is "linear" or
-    "log". `kernel` is "gaussian", "matern52" or "matern32". `noise_sd` is the standard deviation of repeated runs.
+    The default emulator uses these facts in place of its own choices. The paper's emulators keep their published form.
+
+    Args:
+        low: A bound that the output cannot fall below, such as 0 for a mass. There is none by default.
+        high: A bound that the output cannot rise above. There is none by default.
+        scale: The scale to emulate on, `"linear"` or `"log"`. By default the emulator chooses.
+        kernel: `"gaussian"`, `"matern52"` or `"matern32"`. By default the emulator chooses.
+        noise_sd: The standard deviation of repeated runs, in the output's units. Above 0, it cannot go with a log
+            scale. By default it is learned.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> declared = {"share": hm.Output(low=0, high=1)}
+        >>> problem = hm.Problem({"a": hm.Input(0, 5)}, {"share": hm.Target(0.9, sd=0.01)}, declared=declared)
+        >>> problem.declared["share"].high
+        1
     """
 
     low: float = -math.inf

@@ -32,19 +32,46 @@ GIVEN = " (given)"
 @with_explanations
 @dataclass(frozen=True)
 class Problem:
-    """The inputs to calibrate, the targets to match and the simulator. A problem cannot be changed once it is made.
+    """The inputs to calibrate, the targets to match, and the simulator.
 
-    `simulator` is a function, an `hm.Command` or an `hm.Database`, or None if the runs are made elsewhere.
-    `forecasts` names outputs that have no target but are emulated too. `missing` lists values that mean "no output",
-    such as -9999; every other value is data. `declared` gives an `hm.Output` for any output of which more is known.
-    `deterministic` says that running an input again would give the same outputs.
+    A problem cannot be changed once it is made. Make another, as with `dataclasses.replace`, and give that to
+    `HistoryMatch.revise`. `truth`, `priors` and `candidates` change no wave.
 
-    `constraints` are texts such as "a + b < 1", which every point must meet. With `crashes_rule_out`, an input at which
-    the simulator fails cannot be the true one. `approximations` names cheaper models, each an `hm.Approximation`.
+    Args:
+        inputs: The `hm.Input` of each input, by name.
+        targets: The `hm.Target` or `hm.Field` of each observed output, by name.
+        simulator: A function, an `hm.Function`, an `hm.Command`, an `hm.Database` or your own `hm.Simulator`. A
+            function takes a DataFrame of inputs and returns the outputs' columns by name, or takes one run's inputs by
+            keyword. Leave this out if the runs are made elsewhere.
+        forecasts: The names of outputs that have no target but are emulated too.
+        missing: Values that mean "no output", such as `[-9999]`. Every other finite value is data.
+        declared: An `hm.Output` for any single number of which more is known, by name.
+        deterministic: Whether running an input again is known to give the same outputs. The default is false.
+        constraints: Conditions that every point must meet, such as `["a + b < 1"]`. They are parsed, and never
+            executed.
+        crashes_rule_out: Whether inputs at which the simulator fails are ruled out. The default is false.
+        approximations: The `hm.Approximation` of each cheaper model, by name. There may be eight.
+        truth: The simulator without its noise, called in the same way, to score a study. It must be cheap, as it is
+            called at up to three million points.
+        priors: A frozen SciPy distribution for any input, or a dict of weights for a choice, for `hm.posterior`.
+        candidates: The sd with which each of some outputs could be observed, for `hm.rank_observations` and the report.
+        spans: The wider ranges that a revised match's emulators cover. `HistoryMatch.revise` sets this, so leave it
+            out.
 
-    Three arguments change no wave. `truth` is the simulator without its noise, called in the same way, and many times,
-    to score a study. `priors` gives the posterior a SciPy distribution for any input, or a dict of weights
-    for a choice. `candidates` gives the sd with which each of some outputs could be observed, for the report to rank.
+    Raises:
+        InputError: If a name is reserved or used twice, a target cannot be used, or no input meets the constraints.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> problem = hm.Problem(
+        ...     inputs={"a": hm.Input(0, 1), "b": hm.Input(0, 1)},
+        ...     targets={"now": hm.Target(0.5, sd=0.02)},
+        ...     simulator=lambda runs: {"now": runs["a"] + runs["b"], "later": runs["a"] * runs["b"]},
+        ...     forecasts=["later"],
+        ...     constraints=["a < b"],
+        ... )
+        >>> problem.outputs
+        ['now', 'later']
     """
 
     inputs: Mapping[str, Input]
@@ -62,7 +89,6 @@ class Problem:
     priors: Mapping[str, Any] = field(default_factory=dict)
     candidates: Mapping[str, float] = field(default_factory=dict)
     spans: Mapping[str, Input] = field(default_factory=dict, repr=False, compare=False)
-    """The wider ranges that a revised match's emulators cover, because it has runs there. `revise` sets this."""
     space: Space = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -116,12 +142,12 @@ class Problem:
             raise InputError(f"the simulator is said to be deterministic, but {name!r} has a noise_sd")
 
     def known_of(self, output: str) -> Output:
-        """Return what has been declared of an output. Those of a deterministic simulator have no noise."""
+        """Return what is declared of `output`, as an `hm.Output`. A deterministic simulator has no noise."""
         declared = self.declared.get(output, Output())
         return replace(declared, noise_sd=0.0) if self.deterministic else declared
 
     def without_missing(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """Return columns of runs with NaN for each output that is `missing`, whose value moves to a further column."""
+        """Return `columns` of runs with NaN for each `missing` output, whose value moves to a further column."""
         columns = dict(columns)
         for name in [name for name in self.outputs if name in columns] if self.missing else ():
             if has_array(columns[name]).any():
@@ -140,7 +166,7 @@ class Problem:
         return np.logical_or.reduce([np.isclose(values, each, rtol=2e-7, atol=0) for each in self.missing])
 
     def has_value(self, output: str, column: Any) -> Array:
-        """Return whether each entry of an output's column can be used. An observed field needs every observed cell."""
+        """Return whether each entry in a `column` of `output` is usable. A field needs every observed cell."""
         if not (arrays := has_array(column)).any():
             return np.isfinite(np.asarray(column, float)) & (output not in self.fields)
         target, cells = self.fields.get(output), (cell for cell, kept in zip(column, arrays, strict=True) if kept)
@@ -152,12 +178,12 @@ class Problem:
 
     @cached_property
     def numbers(self) -> dict[str, Target]:
-        """The targets that are single numbers."""
+        """The targets that are single numbers, by name."""
         return {name: target for name, target in self.targets.items() if isinstance(target, Target)}
 
     @cached_property
     def fields(self) -> dict[str, Field]:
-        """The targets that are series or maps."""
+        """The targets that are series or maps, by name."""
         return {name: target for name, target in self.targets.items() if isinstance(target, Field)}
 
     @property
@@ -177,17 +203,18 @@ class Problem:
 
     @cached_property
     def without_simulator(self) -> "Problem":
+        """The same problem with no code, so without its simulator, its truth and its approximations' simulators."""
         if self.simulator is None and self.truth is None and not self.approximations:
             return self
         costs = {name: replace(each, simulator=None) for name, each in self.approximations.items()}
         return replace(self, simulator=None, truth=None, approximations=costs)
 
     def run_by(self, approximation: str) -> "Problem":
-        """Return the problem with an approximation in place of its simulator."""
+        """Return the problem with the `approximation` of this name in place of its simulator."""
         return replace(self, simulator=self.approximations[approximation].simulator, approximations={})
 
     def targets_at(self, wave: int) -> dict[str, Any]:
-        """Return the targets that are in use at a wave."""
+        """Return the targets that are in use at the `wave` of this number, by name."""
         return {name: target for name, target in self.targets.items() if target.from_wave <= wave}
 
 

@@ -46,16 +46,39 @@ MAX_PRINTED_BYTES = 10**6
 @with_explanations
 @dataclass(frozen=True)
 class Command(Simulator):
-    """A program that makes one run, given as a list of arguments.
+    """A program as the simulator. It is run without a shell, in a new folder for each run, on Linux or macOS.
 
-    `{name}` in an argument or in `template` stands for an input, as do `{run}`, `{seed}`, `{python}`, and the name of
-    any of the constants in `parameters`.
+    In an argument or in the template, `{name}` stands for an input or one of the `parameters`, `{run}` for the run's
+    number, `{seed}` for its seed, and `{python}` for the Python that runs hmstudy. The program may give its outputs as
+    JSON, as `name = value` lines, as a table of one row, or as a single number.
 
-    Each run gets a folder under `folder`, with `input_file`, copies of `files`, and its logs.
-    Outputs are read from `output_file` in it, or else from standard output.
-    `columns` maps the problem's names for outputs to the program's, where they differ.
-    `folder`, `files`, `template` and arguments that name a file are relative to `base`.
     If the program is `sbatch`, each run is a Slurm job, which is waited for, and picked up again after an interruption.
+
+    Args:
+        arguments: The program and its arguments, as a list of texts.
+        input_file: The file in the run's folder that gets the inputs, `inputs.json` by default. It is JSON or CSV by
+            its extension, and otherwise has `name = value` lines.
+        template: A file of yours with placeholders, such as a namelist. Filled in, it becomes `input_file`.
+        output_file: The file in the run's folder where the program leaves its outputs. The default is standard output.
+        columns: A dict from the problem's names for outputs to the program's, where they differ.
+        files: Files and folders to copy into each run's folder.
+        parameters: Constants for further placeholders, which a sweep may vary.
+        timeout: The seconds after which a run is stopped and fails. There is no limit by default.
+        retries: The number of further attempts after a bad exit status, a time-out or no outputs. The default is 0.
+        cpus: The number of CPUs that are reserved for each run, 1 by default.
+        folder: Where the runs' folders go, `runs` by default. Each keeps `stdout.txt` and `stderr.txt`.
+        base: The folder from which `folder`, `files`, `template` and arguments that name a file start. The default is
+            the current one.
+
+    Raises:
+        InputError: If the program or a listed file cannot be found.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> simulator = hm.Command(["awk", 'BEGIN { print "y =", 2 * {a} }'], timeout=60)
+        >>> problem = hm.Problem({"a": hm.Input(0, 1)}, {"y": hm.Target(1, sd=0.05)}, simulator)
+        >>> set(hm.history_match(problem, waves=1, runs_per_wave=8, seed=1).runs["status"])
+        {'ok'}
     """
 
     arguments: Sequence[str]
@@ -122,7 +145,7 @@ class Command(Simulator):
             )
 
     def check(self, problem: Problem) -> None:
-        """Find a mistyped placeholder or output before any run is made."""
+        """Raise InputError if a placeholder, or a name in `columns`, is not one that the `problem` has."""
         known = [*problem.inputs, *OWN_PLACEHOLDERS, *self.parameters]
         for argument in self.arguments:
             if (found := re.fullmatch(r"(?:[-\w]+=)?\{([\w ]+)\}", argument)) and found[1] not in known:

@@ -17,9 +17,24 @@ MAX_ROWS = 5_000_000
 
 @with_explanations
 class Database(Simulator):
-    """Designs are drawn from the rows of a file or DataFrame, and sizes are counted over them.
+    """A table of finished runs as the simulator. Designs are drawn from its rows, and sizes are counted over them.
 
-    `columns` maps the problem's names to the table's, where they differ.
+    Rows outside the inputs' ranges, or that break a constraint, are left out. To use all of a small ensemble at once,
+    give it to `HistoryMatch.add` instead.
+
+    Args:
+        source: A DataFrame, or the path of a table, with a column for each input and output and up to 5,000,000 rows.
+        columns: A dict from the problem's names to the table's, where they differ.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"a": range(101)}).eval("flux = 2 * a")
+        >>> simulator = hm.Database(table, columns={"y": "flux"})
+        >>> problem = hm.Problem({"a": hm.Input(0, 100)}, {"y": hm.Target(100, sd=1)}, simulator)
+        >>> match = hm.history_match(problem, waves=1, runs_per_wave=12, seed=1)
+        >>> sorted(match.nroy.sample(10)["a"])
+        [49.0, 50.0, 51.0]
     """
 
     batch_size, needs_workers = MAX_ROWS, False
@@ -36,7 +51,7 @@ class Database(Simulator):
         return f"Database({f'{len(self.source):,} rows' if isinstance(self.source, pd.DataFrame) else self.source})"
 
     def all_runs(self, problem: Problem) -> pd.DataFrame:
-        """Return the rows that the problem allows: the inputs, the outputs, and then the other columns."""
+        """Return the rows that the `problem` allows, with the inputs, the outputs and then the other columns."""
         space = problem.space
         key: tuple[object, ...] = (
             *problem.inputs.items(),
@@ -70,7 +85,7 @@ class Database(Simulator):
         return Rows(problem.space, self.all_runs(problem))
 
     def run(self, batch: Batch) -> Iterator[Outcomes]:
-        """Look the runs up. A point's replicates are handed out in turn, and those that it lacks are left out."""
+        """Look up the runs of a `batch`. A point's replicates are used in turn, and any it lacks are left out."""
         names, rows = list(batch.inputs), self._rows[*batch.inputs, *batch.outputs]
         rows = rows[rows[names[0]].isin(batch.inputs[names[0]])]
         asked, held = (

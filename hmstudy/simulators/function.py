@@ -30,12 +30,30 @@ GIVEN_A_TABLE = (
 @with_explanations
 @dataclass(frozen=True)
 class Function(Simulator):
-    """A function from a DataFrame of inputs to columns of outputs or, with `batch=False`, from one run's to its own.
+    """A Python function as the simulator, with options. Without any, give `hm.Problem` the bare function.
 
-    One run comes as keyword arguments if the function's parameters name inputs, and as one dict otherwise.
-    `batch=None` means a batch, unless several parameters are named after inputs, or there are only keywords.
-    A parameter called `seed` is handed each run's seed. `batch_size` fixes how many runs a task gets.
-    `parameters` are further keyword arguments.
+    A function of a batch takes a DataFrame of inputs, and returns a dict or DataFrame of output columns. A function of
+    one run takes keywords if its parameters are named after the inputs, or else one dict, and returns a dict. With a
+    single output, a bare array or number will do. A parameter called `seed` gets each run's seed, as an array for a
+    batch.
+
+    Args:
+        function: The function.
+        batch: Whether it takes a batch of runs. By default it does, unless two or more parameters are named after
+            inputs and no other is required, or it takes only keywords.
+        batch_size: The number of runs in a task. By default this is found by timing.
+        cpus: The number of CPUs that Ray reserves for each call, 1 by default.
+        parameters: Further keyword arguments for each call, which a sweep may vary.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> def model(point, gain):
+        ...     return {"y": gain * point["a"]}
+        >>> simulator = hm.Function(model, batch=False, parameters={"gain": 2})
+        >>> problem = hm.Problem({"a": hm.Input(0, 1)}, {"y": hm.Target(1, sd=0.05)}, simulator)
+        >>> runs = hm.history_match(problem, waves=1, runs_per_wave=8, seed=1).runs
+        >>> bool((runs["y"] == 2 * runs["a"]).all())
+        True
     """
 
     function: Callable[..., Any] | Shipped
@@ -54,6 +72,7 @@ class Function(Simulator):
 
     @property
     def shipped(self) -> Shipped:
+        """The function in the form that loads it and gives its fingerprint, here or on a worker."""
         return self.function if isinstance(self.function, Shipped) else LiveFunction(self.function)
 
     @cached_property

@@ -15,15 +15,21 @@ from hmstudy.problem.layouts import Layout
 
 @dataclass(frozen=True)
 class Batch:
-    """Runs to be made. Each array has an entry for each run."""
+    """Some runs to be made, as `Simulator.run` gets them. `len` counts the runs, and a slice selects some.
+
+    Attributes:
+        numbers: An array of the runs' numbers.
+        seeds: An array of the runs' seeds, each below 2^31.
+        inputs: An array of each input's values, by name.
+        outputs: The names of the outputs that the problem needs.
+        layouts: The layout of each field, and None for each forecast, which may be a number or an array.
+    """
 
     numbers: Array
     seeds: Array
     inputs: dict[str, Array]
     outputs: list[str]
-    """The names of the outputs that the problem needs."""
     layouts: Mapping[str, Layout | None] = field(default_factory=dict)
-    """The layout of each output that is a field, and None for each forecast, which may be a number or an array."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -33,6 +39,7 @@ class Batch:
         return Batch(self.numbers[rows], self.seeds[rows], inputs, self.outputs, self.layouts)
 
     def split(self, size: int) -> list["Batch"]:
+        """Return the runs in order, in batches of at most `size`."""
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def point(self) -> dict[str, Any]:
@@ -42,38 +49,68 @@ class Batch:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What came of some runs."""
+    """The results of some runs, as `Simulator.run` yields them. `hm.Simulator` has an example.
+
+    Args:
+        batch: The runs, as the batch that `run` was given or a part of it.
+        columns: Everything that the simulator gave, by name, with an entry for each run.
+        error: Why the runs failed. It is empty (the default) if they worked.
+        misshapen: Whether they failed because a field did not fit its cells, as all runs then will.
+    """
 
     batch: Batch
     columns: Mapping[str, Any]
-    """Everything that the simulator gave, by name, with an entry for each run."""
     error: str = ""
-    """Why the runs failed, if they did."""
     misshapen: bool = False
-    """Whether they failed because a field did not fit its cells, as all runs then will."""
 
 
 class Simulator(ABC):
-    """A way to make runs. A subclass supplies `run`, and may replace the defaults of the rest."""
+    """The base class of every way to make runs. Subclass it for a kind of your own, such as a queue.
+
+    A subclass supplies `run`, and may replace the defaults of the rest. Define `fingerprint` to have edits noticed.
+
+    Attributes:
+        cpus: The number of CPUs that Ray reserves for each call, 1 by default.
+        batch_size: The number of runs that a call gets, 1 by default. With None, it is found by timing.
+        needs_workers: Whether calls are work to share out (the default). A simulator that only looks runs up, or waits
+            for them, is called in place.
+        names_only_outputs: Whether every name that it gives was meant as an output (the default). A program's log names
+            other things too.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> class Product(hm.Simulator):
+        ...     def run(self, batch):
+        ...         for one in batch.split(1):
+        ...             yield hm.Outcomes(one, {"y": one.inputs["a"] * one.inputs["b"]})
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(0.5, sd=0.02)}, Product())
+        >>> set(hm.history_match(problem, waves=1, runs_per_wave=12, seed=1).runs["status"])
+        {'ok'}
+    """
 
     cpus: float = 1
-    """How many CPUs are reserved for each call."""
     batch_size: int | None = 1
-    """How many runs a call gets. With None, that is found by timing."""
     needs_workers = True
-    """Whether its calls are work to share out. One that only looks runs up, or waits for them, is called in place."""
     names_only_outputs = True
-    """Whether every name that it gives was meant as an output. A program's log names other things too."""
 
     @abstractmethod
     def run(self, batch: Batch) -> Iterable[Outcomes]:
-        """Make the runs, and yield their outcomes as each finishes. A failure is an outcome, not an exception."""
+        """Make some runs.
+
+        Args:
+            batch: The runs to make. `batch.numbers`, `batch.seeds` and each of `batch.inputs` have an entry for each.
+
+        Yields:
+            An `hm.Outcomes` for each run or group of runs as it finishes, which is then stored. A failure is an outcome
+            with an `error`, and not an exception.
+        """
 
     def check(self, problem: Problem) -> None:  # noqa: B027  Checking is optional.
-        """Raise InputError, before any run is made, if the simulator does not suit the problem."""
+        """Raise InputError, before any run is made, if the simulator does not suit the `problem`."""
 
     def with_parameters(self, parameters: Mapping[str, Any]) -> "Simulator":
-        """Return the simulator with other values for some constants of its own, as a sweep asks."""
+        """Return the simulator with other values for some of its own `parameters`, as a sweep asks."""
         raise InputError(f"only a function or a command has parameters, so {min(parameters)!r} cannot be set")
 
     def ready_to_send(self) -> "Simulator":
@@ -81,7 +118,7 @@ class Simulator(ABC):
         return self
 
     def takes_one_run(self, inputs: Sequence[str]) -> bool:
-        """Return whether a call with several runs only makes them one after another, and so saves nothing."""
+        """Return whether, for `inputs` of these names, a call makes its runs one by one and so saves nothing."""
         return False
 
     def fingerprint(self) -> dict[str, str]:
@@ -93,17 +130,17 @@ class Simulator(ABC):
         return {}
 
     def read_again(self, batch: Batch, earlier: Mapping[str, Any]) -> Outcomes | None:
-        """Return the outcome of one run from what its failed attempt left, if that can now be read."""
+        """Return the outcome of a `batch` of one run from its `earlier` failed row, if that can now be read."""
         return None
 
     def all_runs(self, problem: Problem) -> pd.DataFrame | None:
-        """Return every run that can be asked for, if they are all made already and are only looked up."""
+        """Return every run that `problem` can ask for, if all are made already. Otherwise return None."""
         return None
 
     def every_row(self, problem: Problem) -> pd.DataFrame | None:
-        """Return `all_runs` together with any rows of the same table that the problem does not allow."""
+        """Return `all_runs` together with any rows of the same table that the `problem` does not allow."""
         return self.all_runs(problem)
 
     def domain(self, problem: Problem) -> Domain:
-        """Return the points at which runs can be asked for."""
+        """Return the points at which the `problem` can ask for runs."""
         return Box(problem.space)

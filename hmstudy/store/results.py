@@ -102,6 +102,7 @@ class Results:
     @cached_property
     @_repairing
     def problems(self) -> dict[str, Problem]:
+        """The `hm.Problem` of each of the study's problems, by name. Code is never stored, so none is in them."""
         return stored_problems(self._source, self.manifest, in_use=any(each.waves for each in self._reached.values()))
 
     @cached_property
@@ -110,7 +111,11 @@ class Results:
 
     @property
     def record(self) -> pd.DataFrame:
-        """Every run that the folder was ever given, with the `fingerprint` of the simulator that made it."""
+        """A DataFrame of every run that the folder was ever given, including those that were taken back.
+
+        Beside each run's own columns are `problem`, `ensemble`, `withdrawn`, and the `fingerprint` of the simulator
+        that made it.
+        """
         return self._record.everything()
 
     @cached_property
@@ -148,11 +153,24 @@ class Results:
 
     @property
     def complete(self) -> bool:
+        """Whether every planned match has finished."""
         return self.finished == self.planned
 
     @_repairing
     def table(self, name: str, columns: list[str] | None = None, **equal_to: Any) -> pd.DataFrame:
-        """Read part of a table without the rest, as in `table("samples", problem="f1", wave=[1, 4])`."""
+        """Read part of a table without the rest, as in `table("samples", problem="f1", wave=[1, 4])`.
+
+        Args:
+            name: One of `"waves"`, `"runs"`, `"samples"`, `"diagnostics"`, `"validation"`, `"timings"`, `"emulators"`,
+                `"redraws"` and `"stops"`.
+            columns: The columns to read beside `problem`, `condition`, `branch`, `replicate` and `wave`. The default is
+                all.
+            **equal_to: For any column, the value or the list of values that a row must have. A name that is not a
+                column of the table is ignored.
+
+        Returns:
+            A DataFrame of those rows and columns.
+        """
         if name not in TABLES:
             raise InputError(f"no table {name!r}; there are {', '.join(TABLES)}")
         wanted = {key: list(v) if pd.api.types.is_list_like(v) else [v] for key, v in equal_to.items()}
@@ -176,6 +194,14 @@ class Results:
 
     @cached_property
     def waves(self) -> pd.DataFrame:
+        """A DataFrame with a row for each wave of each match.
+
+        `nroy` is the share of the input space that is left, with its 95% interval from `nroy_low` to `nroy_high`, found
+        by `method` from so many `points`. `truth_kept` and `perfect` (the size under an exact emulator) are null where
+        the truth is unknown. The other columns are `kind`, `runs`, `failed`, `total_runs`, `cheap_runs`, `total_cost`,
+        `rule`, `cutoff`, `nth`, `status`, `message`, `parts`, `notes`, `seconds`, each swept setting and each score. A
+        perfect-model experiment adds `survived` and the true inputs.
+        """
         waves = self.table("waves")
         if scores := [name for name in ("survived", *self.manifest.scores) if name in waves]:
             waves.attrs["scores"] = scores  # Summaries and comparisons take these up.
@@ -188,31 +214,48 @@ class Results:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
+        """A DataFrame with a row for each run, including those of unfinished waves.
+
+        It has `run`, the inputs, `run_seed`, the outputs, `status`, `failure`, any further columns and `held_back`.
+        """
         return self.table("runs")
 
     @cached_property
     def samples(self) -> pd.DataFrame:
+        """A DataFrame of uniform points of each wave's NROY space, with the inputs and their `implausibility`."""
         return self.table("samples")
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
+        """A DataFrame with a row for each emulator of each wave, and the checks of `HistoryMatch.diagnostics`."""
         return self.table("diagnostics")
 
     @cached_property
     def validation(self) -> pd.DataFrame:
+        """A DataFrame with a row for each prediction of a run that its emulator was not given.
+
+        It has `output`, `check` (`"leave-one-out"` or `"out-of-sample"`), `observed`, the predicted `mean` and
+        `variance`, and the standardised `error`.
+        """
         return self.table("validation")
 
     @cached_property
     def timings(self) -> pd.DataFrame:
+        """A DataFrame with the `seconds` that each `step` of each wave took."""
         return self.table("timings")
 
     @cached_property
     def redraws(self) -> pd.DataFrame:
+        """A DataFrame with a row for each attempt at a wave that was drawn again.
+
+        It has the `original` branch, `what` was drawn again, the number of the `draw`, `nroy` with `nroy_low` and
+        `nroy_high`, `truth_kept`, `terms`, `active_inputs`, `valid`, `chosen`, `previous_nroy` and `levelled_off`.
+        """
         return self.table("redraws")
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        """The planned matches that failed for good, each with the wave that it could not finish and the `cause`."""
+        """A DataFrame of the matches that failed for good, with the `wave` each could not finish and the `cause`."""
         stops, positions = self.table("stops"), {arm.label: position for position, arm in enumerate(self.arms)}
         matches = zip(stops["replicate"], *(stops[key] for key in LABEL), strict=True)
         last = [self._planned(replicate, positions[tuple(label)]) for replicate, *label in matches]
@@ -220,7 +263,10 @@ class Results:
         return stops.loc[stops["failed"] & planned, [*KEYS.names, "cause"]].reset_index(drop=True)
 
     def arm(self, problem: str | None = None, branch: str | None = None, condition: str | None = None) -> Arm:
-        """Return one arm. What is left out is the study's first, except that the default strategy is preferred."""
+        """Return the plan of one arm of the study, which is one `problem` under one `branch` and one `condition`.
+
+        What is left out is the study's first, except that the default strategy is preferred.
+        """
         arms = sorted(self.arms, key=lambda arm: (arm.waves == 0, not roles.is_default(arm.branch)))
         for key, wanted in (("problem", problem), ("branch", branch), ("condition", condition)):
             choices = dict.fromkeys(getattr(arm, key) for arm in arms)
@@ -230,7 +276,7 @@ class Results:
         return arms[0]
 
     def started(self, arm: int, replicate: int) -> History | None:
-        """Return the match of the arm at a position, or None if it has neither a wave nor a run that worked."""
+        """Return one `replicate` of the arm at position `arm`, or None if it has no wave and no run that worked."""
         begun = self._unfinished.get(WaveId(replicate, arm, 1))
         if not self._reached.get((replicate, arm), Reached()).waves and (
             begun is None or (begun["status"] == "failed").all()
@@ -243,7 +289,22 @@ class Results:
     def history(
         self, problem: str | None = None, branch: str | None = None, replicate: int = 1, condition: str | None = None
     ) -> History:
-        """Return one match, with its runs, its emulators and its `nroy`."""
+        """Return one match of the study.
+
+        Args:
+            problem: The problem's name. The default is the first.
+            branch: The branch's name. The default is the default strategy's if the study has it, and otherwise the
+                first.
+            replicate: The replicate's number, counted from 1 (the default).
+            condition: The condition of a sweep, such as `"cutoff=2.5"`. The default is the first.
+
+        Returns:
+            A `History`, with its `runs`, `waves`, `emulators` and `nroy`. Every analysis of a match accepts it, and
+            `HistoryMatch.of` carries on from it.
+
+        Raises:
+            InputError: If the study has no such problem, branch, replicate or condition.
+        """
         arm = self.arm(problem, branch, condition)
         position = self.arms.index(arm)
         if (replicate, position) not in self._reached and not 1 <= replicate <= self.replicates:

@@ -60,7 +60,7 @@ class Adaptive(BuiltInStrategy):
         return partial(_cover_evenly, relevances, failures, count, match.seed.child("clusters", match.next_wave))
 
     def evidence(self, match: MatchSoFar, runs: pd.DataFrame) -> Evidence:
-        """Train on all runs so far. The new ones first check the last emulators, which have not seen them."""
+        """Train on all runs of the `match`. The new `runs` first check the last emulators, which are blind to them."""
         training = pd.concat([match.runs, runs], ignore_index=True) if match.waves else runs
         return Evidence(training, runs if match.waves else runs.head(0), np.zeros(len(runs), bool))
 
@@ -75,6 +75,7 @@ class Adaptive(BuiltInStrategy):
         return [Cut(judges, last.rule)]
 
     def judge(self, target: Target, emulator: Emulator, before: Emulator | None) -> Judge:
+        """Return the judge of a `target` by its newest `emulator`, which may also consult the one `before` it."""
         if before is None or before is emulator or len(before.modes) + len(emulator.modes) > 2:
             return Judge(target, emulator)
         return RetrialJudge(target, emulator, before)

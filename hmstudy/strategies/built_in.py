@@ -28,5 +28,5 @@ class BuiltInStrategy(BaseStrategy):
         return candidates if len(candidates) <= count else next(workers.map(choose, [candidates]))
 
     def own_choice(self, match: MatchSoFar, count: int) -> Choose | None:
-        """Return how the strategy picks `count` points from uniform candidates, or None to take them as they come."""
+        """Return how the next `count` points of a `match` are picked from candidates, or None for as they come."""
         return None

@@ -41,15 +41,31 @@ AS_THE_PAPER = Paper("")
 class Strategy(Adaptive):
     """The default strategy, with any of its parts replaced by your own.
 
-    `emulator` is a function `fit(inputs, runs, output, seed)`, a scikit-learn regressor, or "gp" or "regression" for
-    the paper's. The function gets the dict of inputs, a DataFrame of the runs that have the output, its name and a
-    seed. It returns an object whose `predict(points)` gives a mean and a variance. Without a variance, cross-validation
-    gives one.
+    Give it as the `strategy` of a match, or as a branch of an `hm.Study`. `hm.plugins` has ready-made parts. This class
+    cannot be subclassed, and its methods are for the match to call.
 
-    `design(match, count, seed)` returns a DataFrame of up to `count` inputs for the next wave, or None for the
-    default's. `train_on` is "all runs", or "own wave" to fit each wave's runs alone. `region` is "newest" if the newest
-    emulators judge every point, or "every wave" if what a wave rules out stays out. `parameters` go to the parts that
-    take them.
+    Args:
+        emulator: A function `fit(inputs, runs, output, seed)`, a scikit-learn regressor or its class, or `"gp"` or
+            `"regression"` for the paper's emulators. The function gets the dict of inputs, a DataFrame of the runs that
+            have the output, the output's name and a seed below 2^31. It returns an object whose `predict(points)` gives
+            a mean and a variance, or only a mean, for which cross-validation then finds a variance. Series and maps
+            always use the built-in emulator.
+        design: A function `choose(match, count, seed)` that returns a DataFrame of up to `count` points for the next
+            wave, or None for the default's design. `match` has `problem`, `runs`, `nroy`, `emulators` and `waves`.
+        train_on: `"all runs"` (the default), or `"own wave"` to fit each wave's runs alone, as the paper does.
+        region: `"newest"` if the newest emulators judge every point, or `"every wave"` if what a wave rules out stays
+            out. The default is the first with `"all runs"`. `"own wave"` needs and implies the second.
+        parameters: Keyword arguments for whichever of your parts takes them.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> inputs = {"a": hm.Input(0, 1), "b": hm.Input(0, 1)}
+        >>> problem = hm.Problem(inputs, {"y": hm.Target(1, sd=0.05)}, lambda a, b: 3 * a + b)
+        >>> def choose(match, count, seed):
+        ...     return match.nroy.sample(count, seed) if match.waves else None
+        >>> strategy = hm.Strategy(emulator="gp", design=choose)
+        >>> hm.history_match(problem, waves=2, runs_per_wave=12, seed=1, strategy=strategy).nroy.volume().value < 0.2
+        True
     """
 
     def __init__(
@@ -85,6 +101,7 @@ class Strategy(Adaptive):
         raise InputError("hm.Strategy cannot be subclassed; give it your functions as emulator= and design=")
 
     def takes(self, parameter: str) -> bool:
+        """Return whether any of the user's parts has a `parameter` of this name."""
         return any(has_parameter(code.load(), parameter) for code in self._parts.values())
 
     def with_parameters(self, parameters: Mapping[str, Any]) -> "Strategy":
@@ -115,12 +132,13 @@ class Strategy(Adaptive):
             return choose(replace(match, problem=match.problem.without_simulator), count, seed.number())  # type: ignore[type-var]
 
     def leaves_first_design(self, start: MatchSoFar, count: int) -> bool:
-        """Return whether there is a design function, and it gives None before any wave."""
+        """Return whether a design function, asked for `count` points of a match at its `start`, gives None."""
         with suppress(InputError):  # Its branch will fail, and say why.
             return "design" in self._parts and self._chosen(start, count, start.seed) is None
         return False
 
     def without_design(self) -> "Strategy":
+        """Return the same strategy with the default's design."""
         changed = copy(self)
         changed._parts = {role: code for role, code in self._parts.items() if role != "design"}
         return changed

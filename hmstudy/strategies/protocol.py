@@ -138,7 +138,7 @@ class BaseStrategy(ABC):
         return {}
 
     def with_parameters(self, parameters: Mapping[str, Any]) -> "BaseStrategy":
-        """Return the strategy with other values for some of its parts' own parameters, as a sweep asks."""
+        """Return the strategy with other values for some of its parts' own `parameters`, as a sweep asks."""
         if parameters:
             raise InputError(f"the strategy {self.name} has no parameter {min(parameters)!r}")
         return self
@@ -149,38 +149,38 @@ class BaseStrategy(ABC):
 
     @abstractmethod
     def kind(self, wave: int) -> str:
-        """Name the kind of emulator that is fitted at a wave."""
+        """Name the kind of emulator that is fitted at the `wave` of this number."""
 
     @abstractmethod
     def design(self, match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
-        """Return up to `count` points for the next wave, in the user's units."""
+        """Return up to `count` points for the next wave of a `match`, drawn from `seed` on `workers`."""
 
     @abstractmethod
     def evidence(self, match: MatchSoFar, runs: pd.DataFrame) -> Evidence:
-        """Divide the next wave's runs, and any earlier ones, between training and validation."""
+        """Divide the next wave's `runs`, and any earlier ones of the `match`, between training and validation."""
 
     @abstractmethod
     def fit(self, wave: int) -> Fit:
-        """Return the function that fits one output's emulator at a wave."""
+        """Return the function that fits one output's emulator at the `wave` of this number."""
 
     @abstractmethod
     def region(self, waves: Sequence[Judgement]) -> list[Cut]:
-        """Return the cuts that a point must pass to be in NROY space after these waves."""
+        """Return the cuts that a point must pass to be in NROY space after these `waves`."""
 
     @abstractmethod
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
-        """Raise InputError if further waves with so many distinct points could not be fitted."""
+        """Raise InputError if the `match` could not fit further waves of these `sizes`, in distinct points."""
 
     def check_memory(self, match: MatchSoFar, evidence: Evidence, outputs: int) -> None:  # noqa: B027  It is optional.
-        """Raise InputError if this process could not hold the next wave's emulators of so many outputs together."""
+        """Raise InputError if a `match` lacks the memory to emulate so many `outputs` from the `evidence`."""
 
     @abstractmethod
     def design_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
-        """Return a key that is equal for matches which, after the same waves, draw the same design.
+        """Return a key that is equal for all `settings` which, after the same waves, draw the same design at `wave`.
 
         Stored runs are filed under these keys, so they are part of the format of a results folder.
         """
 
     @abstractmethod
     def fit_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
-        """Return a key that is equal for matches which, from the same runs, fit the same emulators."""
+        """Return a key that is equal for all `settings` that fit the same emulators to the same runs at `wave`."""

@@ -54,11 +54,75 @@ class DatabasePlan:
 
 @with_explanations
 class Study:
-    """A replicated comparison of strategies on problems, for `hm.run_study`. It takes every key of a study file.
+    """A replicated comparison of strategies on problems, for `hm.run_study`.
 
-    `problems` maps names to an `hm.Problem` or to a built-in problem's name, and `branches` to an `hm.Strategy` or a
-    built-in strategy's name. Either may be a list of built-in names. `sweep` maps settings to lists of values, and
-    `scores` maps names to functions of a match. With `perfect_model`, each replicate draws its own true input.
+    The arguments are the keys of a study file, and are all checked at once. None stands for a key that is left out.
+    Paths start from the current folder.
+
+    The arguments from `inputs` to `candidates` state one problem as a study file does, in plain dicts and lists. In
+    Python it is simpler to give an `hm.Problem` under `problems`.
+
+    Args:
+        problems: A dict from names to an `hm.Problem` or a built-in problem's name, or a list of built-in names.
+        branches: The strategies to compare. This is a dict from names to an `hm.Strategy` or a built-in strategy's
+            name, or a list of built-in names. The default is `["adaptive"]`.
+        replicates: The number of independent repeats of each match, 1 by default.
+        waves: The most waves in each match. The default is 4, or more with a limit, as in `hm.history_match`.
+        runs_per_wave: The number of design points in a wave, or a list by wave. The default is a built-in problem's
+            own, or else that of `hm.history_match`.
+        seed: The seed from which every random number follows, 1 by default.
+        name: The study's name, `"study"` by default. Results go to `reports/<name>` unless another folder is given.
+        sweep: A dict from settings to lists of values, such as `{"cutoff": [2.5, 3]}`. Every combination is run, and is
+            called a condition.
+        scores: A dict from names to functions, each of which gets the match after every wave and returns a number. Each
+            adds a column to `Results.waves`.
+        perfect_model: Let each replicate draw a true input, and match observations that are simulated there. The
+            default is false.
+        max_runs: Stop once the whole match has cost so many runs of the simulator, added and failed ones included. The
+            last wave is cut to fit.
+        max_hours: Stop once the match's waves have taken so many hours in all.
+        until_converged: Stop once the status is `"converged"`.
+        until_size: Stop once NROY space is at most this share of the input space and is not empty, or the match has
+            converged.
+        cutoff: The implausibility at which an input is ruled out. The default is 3. Unless `nth` is given, it is raised
+            where so many targets would together lose the true input more than 1% of the time.
+        nth: Judge an input by the n-th largest of its implausibilities over the targets. The default is the largest.
+        design: Where the runs go. `"default"` leaves that to the strategy. `"random"`, `"lhs"`, `"maximin"` and
+            `"sobol"` choose the first wave's design, with uniform draws from NROY space after it. `"maximin_nroy"`
+            spreads the points out at every wave.
+        repeats: The number of runs at each design point, for a stochastic simulator. The default is 1.
+        survivors: The number of points of NROY space from which its size is estimated, 1,000 by default.
+        degree: The highest degree of the terms in the paper's emulators, 2 by default.
+        lengths: How the paper's Gaussian process gets its correlation lengths. `"search"` (the default) is the paper's
+            own search, and `"likelihood"` is restricted maximum likelihood.
+        redraw: Which waves to draw again, as a dict with any of `branches`, `waves`, `draws` (20 by default) and `what`
+            (`"design"`, `"fit"` or both).
+        database: Draw the runs from a database, which is first built from the simulator if it is absent. This is a dict
+            with any of `path`, `runs` (20,000 by default) and `columns`.
+        earlier: For `hm.revise_study`, the value that each new input had until now, by name.
+        inputs: Each input's range, such as `{"a": [0, 1]}`.
+        targets: Each target's keys, such as `{"y": {"value": 1, "sd": 0.1}}`. Beside one built-in problem, they replace
+            its own.
+        simulator: The simulator's keys, such as `{"function": "model.py:simulate"}`.
+        forecasts: The names of outputs that have no target but are emulated too.
+        missing: Values that mean "no output".
+        declared: The arguments of an `hm.Output` for any output, such as `{"y": {"low": 0}}`.
+        deterministic: Whether running an input again gives the same outputs. The default is false.
+        constraints: Conditions that every point must meet, such as `["a + b < 1"]`.
+        crashes_rule_out: Whether inputs at which the simulator fails are ruled out. The default is false.
+        approximations: Each cheaper model's `cost` and the keys of its simulator, by name.
+        truth: The simulator without its noise, named as in `"model.py:exact"`.
+        priors: A distribution for any input, such as `{"a": {"distribution": "beta", "a": 5, "b": 2}}`.
+        candidates: The sd with which each of some outputs could be observed, by name.
+        **respelled: Any of these keys as a study file may spell it, in another case or with hyphens or spaces.
+
+    Raises:
+        InputError: If a key is unknown or its value cannot be used. The message names the key.
+
+    Example:
+        >>> import hmstudy as hm
+        >>> hm.Study(problems=["borehole"], branches=["adaptive", "gp1"], replicates=20, sweep={"cutoff": [2.5, 3]})
+        <Study 'study': adaptive, gp1 on borehole, 20 replicate(s)>
     """
 
     def __init__(
@@ -108,7 +172,15 @@ class Study:
 
     @classmethod
     def of_keys(cls, typed: dict[str, Any], text: str, folder: Path, default_name: str, open_code: bool) -> "Study":
-        """Return the study that a file's keys state. Its simulators are opened only if `open_code`."""
+        """Return the study that the keys of a study file state.
+
+        Args:
+            typed: The file's keys and values, as they were parsed.
+            text: The file's text, which is stored with the results.
+            folder: The folder from which its paths start.
+            default_name: The study's name if the file gives none.
+            open_code: Whether to open the simulators, which only making runs needs.
+        """
         study = cls.__new__(cls)
         study._read(typed, text, folder, default_name, open_code)
         return study
@@ -134,24 +206,26 @@ class Study:
 
     @property
     def branches(self) -> tuple[str, ...]:
+        """The names of the branches, in the order given."""
         return tuple(self.strategies)
 
     def sizes_for(self, name: str) -> list[int]:
-        """Return the size of each of a problem's first waves. The last stands for all later ones too."""
+        """Return the sizes of the first waves of the problem called `name`. The last stands for all later ones."""
         known = builtin(self.builtins[name]).runs_per_wave if name in self.builtins else None
         return list(self.runs_per_wave) or [known or default_size(self.problems[name])]
 
     def settings(self, branch: str, swept: Mapping[str, Any] = {}) -> Settings:
-        """Return a branch's settings, under one condition of the sweep."""
+        """Return the settings of a `branch`, with the values in `swept` for one condition of the sweep."""
         strategy = self.strategies[branch].with_parameters(under(f"branches.{branch}.", swept))
         return settings_of(strategy, **self.options | {key: value for key, value in swept.items() if key in OPTIONS})
 
     def has_code_for(self, arm: Arm) -> bool:
-        """Return whether a stored arm has parts of the user's own, and this study has that branch."""
+        """Return whether a stored `arm` has parts of the user's own, and this study has that branch."""
         branch = arm.repairs["branch"] if arm.repairs else arm.branch
         return bool(arm.plugins and arm.waves) and branch in self.strategies
 
     def settings_for(self, arm: Arm) -> Settings:
+        """Return this study's settings for the branch and the condition of a stored `arm`."""
         return self.settings(arm.repairs["branch"] if arm.repairs else arm.branch, arm.swept)
 
     def __repr__(self) -> str:

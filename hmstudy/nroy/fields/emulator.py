@@ -19,22 +19,30 @@ from hmstudy.workers import one_thread
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FieldEmulator:
-    """An emulator of a series or map. Each point is served by the newest wave that was fitted to its region."""
+    """An emulator of a series or map. Each point is served by the newest wave that was fitted to its region.
+
+    `predict` takes points in your own units. An argument called `cube` has a row for each point, scaled to [-1, 1].
+
+    Attributes:
+        output: The field's name.
+        models: Each wave's model, oldest first, with the number of the judge's tests that its region passes.
+        judge: The judge of the observed fields, if there are any.
+    """
 
     output: str
     models: Sequence[tuple[int, FieldModel]]
-    """Oldest first, each with the number of the judge's tests that its region passes."""
     judge: FieldJudge | None
     kind = "field"
 
     @classmethod
     def of_judge(cls, judge: FieldJudge) -> dict[str, "FieldEmulator"]:
-        """Return the emulator of each field that a judge tests."""
+        """Return the emulator of each field that a `judge` tests, by name."""
         models = list(enumerate(test.model for test in judge.tests))
         return {name: cls(name, [each for each in models if name in each[1].patterns], judge) for name in judge.targets}
 
     @property
     def space(self) -> Space:
+        """The inputs over which the emulator was fitted."""
         return self.models[0][1].space
 
     @property
@@ -56,20 +64,27 @@ class FieldEmulator:
 
     @one_thread
     def moments(self, cube: Array, cells: Array | slice = slice(None)) -> tuple[Array, Array]:
-        """Return the mean and the variance of some cells of the flattened field, with a row for each point."""
+        """Return the mean and variance of some `cells` of the flattened field, with a row for each of `cube`."""
         mean, variance = self._empty(len(cube), cells), self._empty(len(cube), cells)
         for rows, model in self.serving(cube):
             mean[rows], variance[rows] = model.cell_moments(self.output, cube[rows], cells)
         return mean, variance
 
     def predict(self, points: pd.DataFrame) -> tuple[Array, Array]:
-        """Return the mean and the variance of a run at each row of `points`. Each has shape (points, *shape)."""
+        """Predict the array that a run would give at each point.
+
+        Args:
+            points: A DataFrame with a row for each point and a column for each input, in your own units.
+
+        Returns:
+            The mean and the variance, each of shape `(len(points), *shape)`.
+        """
         mean, variance = self.moments(self.space.to_cube(points))
         return mean.reshape(-1, *self.shape), variance.reshape(-1, *self.shape)
 
     @one_thread
     def draws(self, cube: Array, rng: np.random.Generator, cells: Array | slice = slice(None)) -> Array:
-        """Return a draw of some cells of the flattened field at each point."""
+        """Return a draw from `rng` of some `cells` of the flattened field, at each row of `cube`."""
         values = self._empty(len(cube), cells)
         for rows, model in self.serving(cube):
             values[rows] = model.cell_draws(self.output, model.feature_draws(cube[rows], rng), rng, cells)
@@ -81,7 +96,7 @@ class FieldEmulator:
         return [model for stage, model in self.models if stage == self.models[0][0]][-1]
 
     def cell(self, index: Sequence[int]) -> "PartEmulator":
-        """Return an emulator of the one cell at an index, which counts from 0."""
+        """Return an emulator of the one cell at an `index`, which has a number from 0 for each dimension."""
         if len(index) != len(self.shape) or not all(0 <= at < size for at, size in zip(index, self.shape, strict=True)):
             raise InputError(f"{self.output} has shape {self.shape}, so it has no cell {list(index)}")
         if not self.cells_given[place := np.ravel_multi_index(index, self.shape)]:
