@@ -16,7 +16,7 @@ class Seed:
 
     @classmethod
     def of(cls, seed: "Seed | int | None") -> "Seed":
-        """A user's seed; `None` draws a new one."""
+        """Return the stream for a user's seed. With None, a new seed is drawn."""
         if isinstance(seed, Seed):
             return seed
         if seed is None:

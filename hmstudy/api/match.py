@@ -40,7 +40,7 @@ from hmstudy.workers import IN_PROCESS, Workers
 
 
 class Keeper(Protocol):
-    """Where a match keeps itself as it goes."""
+    """The place where a match stores its runs and waves as it goes, which is a results folder or nowhere."""
 
     def add_runs(self, runs: pa.Table) -> None: ...
     def keep_fingerprint(self, fingerprint: Fingerprint) -> None: ...

@@ -59,7 +59,7 @@ def _far_values(name: str, arrays: pd.Series) -> list[str]:
 
 
 def in_observed_mode(problem: Problem, runs: pd.DataFrame, rows: Array, names: list[str]) -> tuple[Array, list[str]]:
-    """If replicates of the observed fields go two ways, keep those of some rows that went the way that was observed."""
+    """Return the `rows` to emulate from, with notes. If replicates go two ways, only the observed way is kept."""
     cube = problem.space.to_cube(runs.iloc[rows])
     if not names or len(np.unique(cube, axis=0)) == len(cube):
         return rows, []
@@ -80,7 +80,7 @@ def in_observed_mode(problem: Problem, runs: pd.DataFrame, rows: Array, names: l
 
 
 def near_runs(history: History, runs: pd.DataFrame, rows: Array) -> Array:
-    """Return those of some rows that the earlier waves' fields leave, topped up with the next best."""
+    """Return the `rows` that pass the earlier waves' tests of fields, topped up with the next best."""
     if (judge := history.field_judge) is None:
         return rows
     space = history.problem.space

@@ -24,7 +24,7 @@ from hmstudy.workers import Workers, one_thread
 @dataclass(frozen=True, eq=False)
 class FittedFields:
     models: tuple[FieldModel, ...] = ()
-    """That of the observed fields, if there is one, and then one for each forecast."""
+    """The model of the observed fields, if there is one, and then a model for each forecast."""
     test: FieldTest | None = None
     checks: list[Fitted] = field(default_factory=list)
 

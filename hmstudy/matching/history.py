@@ -51,7 +51,7 @@ class Wave(Judgement):
     runs: pd.DataFrame
     """`run`, the inputs, the outputs, `status`, `failure`, any further columns, and `held_back`."""
     cheap_runs: pd.DataFrame = field(default_factory=no_runs)
-    """Those of the approximations, each with its name under `approximation`."""
+    """The runs of the approximations, each with its model's name in the column `approximation`."""
     volume: Volume
     sample: pd.DataFrame
     """Uniform points of NROY space, with their `implausibility`."""
@@ -69,7 +69,7 @@ class Wave(Judgement):
     parts: int = 1
     notes: tuple[str, ...] = ()
     ensemble_notes: tuple[str, ...] = ()
-    """Those of the notes that came with the runs, and that could not be worked out from them again."""
+    """The notes that came with the runs, and that could not be worked out from them again."""
     seconds: dict[str, float] = field(default_factory=dict)
     """The time that each step took: `design`, `simulate`, `fit` and `screen`."""
 

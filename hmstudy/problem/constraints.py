@@ -19,7 +19,7 @@ MAX_CONSTRAINTS, MAX_LENGTH = 1000, 5000
 TINY = 1e-300
 
 Values = Mapping[str, Array]
-"""Each input's values at some points. Those of a choice are its numbers."""
+"""Each input's values at some points. A choice is given by its numbers, and not its texts."""
 Formula = Callable[[Values], Any]
 
 OPERATORS = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power}

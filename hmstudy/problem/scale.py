@@ -59,7 +59,7 @@ class Limits(NamedTuple):
     """How far predictions may go, in the user's units."""
 
     bounds: tuple[float, float] = (-math.inf, math.inf)
-    """What the output cannot pass."""
+    """The lowest and the highest value that the output can take."""
     seen: tuple[float, float] | None = None
     """The range of the runs. If it is given, mere doubt takes a prediction only `REACH` such ranges further."""
 

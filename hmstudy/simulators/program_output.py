@@ -119,7 +119,7 @@ def _setting(pair: re.Match[str]) -> list[str]:
 
 
 def _refuse_rivals(name: str, pairs: list[re.Match[str]]) -> None:
-    """The last value counts, unless words set it apart from another: after `y = 1`, `error: y = 2` may be anything."""
+    """Raise InputError if other words set an output's last value apart from another, as in `y = 1`, `error: y = 2`."""
     last = pairs[-1]
     for rival in pairs[:-1] if (setting := _setting(last)) else ():
         if rival[1] != last[1] and _setting(rival) != setting:

@@ -33,12 +33,12 @@ class Wanted:
     required: Sequence[str]
     optional: Sequence[str]
     layouts: Mapping[str, Layout | None]
-    """Those of the columns that may hold arrays."""
+    """The layout of each column that may hold arrays, or None where that is not known."""
     inputs: Sequence[str]
     switches: Sequence[str]
     max_rows: int
     texts: Sequence[str] = ()
-    """Those of the columns that hold text, such as a choice."""
+    """The names of the columns that hold text, such as a choice."""
 
     @property
     def names(self) -> list[str]:

@@ -79,7 +79,7 @@ def _last_beat(folder: Folder) -> tuple[str, float] | None:
 
 @contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
-    """Where there are no locks, the writer keeps rewriting a file. One that has stopped changing is dead."""
+    """Hold a folder that has no locks by rewriting a file. A writer whose file has stopped changing counts as dead."""
     # Watching for a change needs no agreement between two machines' clocks.
     seen, deadline = _last_beat(folder), time.monotonic() + LEASE_SECONDS
     while seen and time.monotonic() < deadline:

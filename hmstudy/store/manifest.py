@@ -29,7 +29,7 @@ class Arm:
     waves: int
     """How many are planned, which is 0 for an arm that the study file no longer asks for."""
     runs_per_wave: int | None = None
-    """It is None when the runs are made elsewhere."""
+    """The planned size of a wave, or None when the runs are made elsewhere."""
     earlier_sizes: list[int] = field(default_factory=list)
     """The sizes of the first waves, where they were planned apart or were made before `runs_per_wave` changed."""
     settings: dict[str, Any]
@@ -43,7 +43,7 @@ class Arm:
     A design that leaves the first wave to the default is under LATER_DESIGN.
     """
     scores: dict[str, str] = field(default_factory=dict)
-    """Those of the manifest's `scores` with which its waves were scored."""
+    """The entries of the manifest's `scores` with which this arm's waves were scored."""
     perfect_model: bool = False
     noise: float = 1.0
     swept: dict[str, Any] = field(default_factory=dict)
@@ -116,12 +116,12 @@ class Manifest:
     """Each problem by name, as `store.problems.describe` gives it."""
     builtins: dict[str, str] = field(default_factory=dict)
     arms: tuple[Arm, ...]
-    """They are only ever added to, for waves are filed by an arm's position."""
+    """Every arm that was ever planned. None is removed or moved, because waves are filed by an arm's position."""
     versions: dict[str, str] = field(default_factory=installed_versions)
     scores: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's own scores, and of each problem's `truth` under TRUTH_OF and its name."""
     revisions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    """By problem. Each has the problem `before` it, the values `earlier`, its `date`, and `waves`.
+    """The revisions of each problem. Each has the problem `before` it, the values `earlier`, its `date`, and `waves`.
 
     The last has a list for each arm's position, with the revision's wave in each replicate, or 0 if that had no runs.
     """

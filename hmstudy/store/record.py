@@ -28,13 +28,13 @@ class Record:
         self.plan: dict[str, Any] | None = None
         """The manifest, as last written."""
         self.fingerprints: dict[str, Fingerprint] = defaultdict(Fingerprint)
-        """By problem."""
+        """The fingerprint of each problem's simulator, by the problem's name."""
         self.complete: dict[str, dict[str, Any]] = {}
         """The notes and seconds of each ensemble that has all its runs."""
         self.waves: dict[WaveId, str] = {}
         """The ensemble that each stored wave was made of."""
         self.stops: dict[WaveId, tuple[str, bool]] = {}
-        """Why a match has no such wave, and whether that is a failure."""
+        """For each wave that a match stopped short of, the cause and whether that was a failure."""
         self.damage: list[str] = []
         """The files in or before which entries are missing, since the record was last mended."""
         self.batches: dict[str, list[Entry]] = {}

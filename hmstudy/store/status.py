@@ -18,7 +18,7 @@ class ArmStatus:
     matches: list[Reached]
     """The planned replicates that have started. Revisions are not counted among their waves."""
     newest: list[dict[str, Any]]
-    """Their rows of the table `waves`, for the latest wave that any of them has."""
+    """The replicates' rows of the table `waves`, for the latest wave that any of them has."""
 
     @property
     def wave(self) -> int:

@@ -70,10 +70,10 @@ class Judgement:
     problem: Problem
     """The problem that the wave was judged under, without its simulator."""
     emulators: dict[str, Emulator]
-    """Those of single numbers, forecasts included. An output that could not be emulated is absent."""
+    """The emulator of each single number, forecasts included. An output that could not be emulated is absent."""
     rule: Rule
     field_models: tuple[FieldModel, ...] = ()
-    """That of the observed fields first, if there is a `field_test`, and then those of forecasts."""
+    """The model of the observed fields, if there is a `field_test`, and then the models of forecasts."""
     field_test: FieldTest | None = None
     crashes: Emulator | None = None
     """The emulator of whether a run fails, if that rules its inputs out and some run has."""

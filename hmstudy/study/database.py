@@ -29,7 +29,7 @@ from hmstudy.study.definition import Study
 from hmstudy.workers import IN_PROCESS, Workers
 
 BLOCK = 20_000
-"""So many runs are designed, and held in memory, at once."""
+"""The number of runs that are designed, and held in memory, at once."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,10 @@ class DatabaseFile:
 
     @property
     def runs_left(self) -> int | None:
-        """None if the file is somebody else's, or was built from another simulator, other inputs or another seed."""
+        """The number of runs that are still to be made.
+
+        It is None if the file is somebody else's, or was built from another simulator, other inputs or another seed.
+        """
         if not self.folder.exists(self.name):
             return self._runs.count
         identity, fingerprint, built = built_as(self.folder, self.name)

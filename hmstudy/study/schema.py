@@ -138,7 +138,7 @@ def _prior(key: str, given: Any) -> Any:
 
 
 def _target_keys(typed: Any) -> TargetKeys | FieldKeys:
-    """A target that has the key `observed` is a field."""
+    """Check a target's keys as those of a field if they include `observed`, and otherwise as those of a number."""
     is_field = isinstance(typed, dict) and any(str(key).strip().lower() == "observed" for key in typed)
     if isinstance(typed, dict) and isinstance(typed.get("value"), list):
         raise ValueError("value is one number; for a series or a map, write observed = [...]")

@@ -37,7 +37,7 @@ class FieldRuns:
     values: Mapping[str, Array]
     """Each field's arrays, in their own shape, with a first axis for the runs."""
     errors: Mapping[str, Errors]
-    """Those of the fields that are observed."""
+    """The errors of each field that is observed, by name."""
     region: Array | None
     """Uniform points of the part of the cube that is emulated, or None if that is all of it."""
     known: Output

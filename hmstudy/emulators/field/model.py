@@ -41,7 +41,7 @@ class FieldModel:
     offsets: Array
     """What is taken from each weighted sum of the observed cells to make a judged feature."""
     correlation: Array
-    """That of the features' errors."""
+    """The correlation matrix of the errors in the emulated features."""
     middle: Array
     radius: Array
     """The box in the cube that the runs fill, which the features' emulators see as the whole cube."""

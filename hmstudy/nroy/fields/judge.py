@@ -90,7 +90,7 @@ class FieldJudge:
 
     @cached_property
     def _alone(self) -> list[dict[str, tuple[Array, Array, Array]]]:
-        """For each test and field: the observations, the loadings and the noise, along the field's own few patterns."""
+        """The observations, loadings and noise of each field in each test, projected onto its own few patterns."""
         stages: list[dict[str, tuple[Array, Array, Array]]] = [{} for _ in self.tests]
         for name, field in self.targets.items():
             errors = Errors(field)

@@ -55,7 +55,7 @@ class FieldTest:
     """The least misfit that was found."""
     limit: float = 1.0
     outside: float = 0.0
-    """If the observations lie outside all that the runs can make, how many times too far. Nothing passes then."""
+    """How many times too far the observations lie from all that the runs can make, or 0. Above 0, no point passes."""
     widenings: dict[str, float]
     """The factor on each field's stated variances, which is 1 unless its observations show them to be too small."""
     shares: dict[str, list[Any]]
