@@ -6,11 +6,15 @@ import warnings
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from benchmarks.features import features, hard
 from benchmarks.interfaces import commands, library
 from benchmarks.measuring import multiplications_a_second
 from benchmarks.numerics import fitting, grid, growth, match, prediction, screening
 
-SECTIONS = {each.__name__: each for each in (screening, grid, prediction, fitting, match, growth, library, commands)}
+SECTIONS = {
+    each.__name__: each
+    for each in (screening, grid, prediction, fitting, match, growth, library, commands, features, hard)
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))

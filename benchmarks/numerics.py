@@ -1,12 +1,13 @@
 """Screening, prediction, fitting and whole matches, beside the peers."""
 
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
 
 import hmstudy as hm
-from benchmarks import peers
+from benchmarks import feature_models, peers
 from benchmarks.measuring import heading, multiplications_a_second, peak_megabytes, row, seconds
 from hmstudy.problem import Array
 
@@ -80,7 +81,7 @@ def grid() -> None:
 def prediction() -> None:
     heading("Mean and variance (f1)", "Runs", "Points", "Ours, s", "Faster peer, s", "Ratio", "Share of BLAS's speed")
     f1 = hm.builtin_problem("f1")
-    for runs, counts in ((60, (1, 10_000)), (200, (1, 100, 10_000, 10**6)), (2000, (1, 10_000))):
+    for runs, counts in ((60, (1, 10_000)), (200, (1, 100, 10_000, 10**6)), (2000, (1, 10_000)), (4000, (1,))):
         emulator = hm.fit_emulator(f1.inputs, ensemble(f1, runs), "y", kind="gp", lengths="likelihood")
         for points in (uniform(f1, count) for count in counts):
             emulator.predict(points[:1])
@@ -126,6 +127,13 @@ def match() -> None:
     row("adaptive, mean of 5 seeds", ours, theirs / ours, f"{np.mean(sizes):.3%}")
 
 
+def _series(count: int) -> hm.Problem:
+    """A series of five inputs, given as so many single numbers."""
+    inputs, simulate = {f"x{axis}": hm.Input(0, 1) for axis in range(5)}, partial(feature_models.numbers, count=count)
+    observed = simulate(pd.DataFrame(0.45, [0], list(inputs))).iloc[0]
+    return hm.Problem(inputs, {name: hm.Target(value, 0.05) for name, value in observed.items()}, simulate)
+
+
 def growth() -> None:
     heading("Ten times the work", "What grows", "From, s", "To, s", "Time ratio", "From, MB", "To, MB")
     f1 = hm.builtin_problem("f1")
@@ -133,6 +141,12 @@ def growth() -> None:
     counting = [lambda points=points: nroy.volume(points=points) for points in (10**7, 10**8)]
     problems = [synthetic(5, 0.5, outputs) for outputs in (20, 200)]
     waves = [lambda problem=problem: hm.history_match(problem, 1, 60, seed=1, cutoff=4) for problem in problems]
-    for name, pair in (("Points screened, 1e7 to 1e8", counting), ("Outputs of a wave, 20 to 200", waves)):
+    related = [lambda problem=problem: hm.history_match(problem, 1, 60, seed=1) for problem in map(_series, (20, 200))]
+    pairs = {
+        "Points screened, 1e7 to 1e8": counting,
+        "Unrelated outputs of a wave, 20 to 200": waves,
+        "Related outputs of a wave, 20 to 200": related,
+    }
+    for name, pair in pairs.items():
         small, large = map(seconds, pair)
         row(name, small, large, large / small, *(map(peak_megabytes, pair) if pair is counting else ("", "")))

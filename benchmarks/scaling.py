@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
 from multiprocessing import get_context
 from pathlib import Path
@@ -79,11 +79,21 @@ def alone(measure: Any, *arguments: Any) -> Any:
         return process.submit(measure, Path(folder), *arguments).result()
 
 
+def _without_ray(processes: int, replicates: int) -> float:
+    """Return the seconds of the same study, made whole by each of so many processes at once."""
+    with ThreadPoolExecutor(processes) as pool:
+        return max(
+            each["seconds"] for each in pool.map(lambda _: alone(replicated_study, 0, replicates), range(processes))
+        )
+
+
 def cpus(quick: bool) -> None:
     none, one, two = (alone(replicated_study, count, 1 if quick else 6) for count in (0, 1, 2))
     print(f"in-process {none['seconds']:.1f} s, 1 CPU {one['seconds']:.1f} s, 2 CPUs {two['seconds']:.1f} s")
     print(f"  2 CPUs are {one['seconds'] / two['seconds']:.2f} times as fast as 1 (target: at least 1.8)")
     print(f"  Ray adds {one['seconds'] / none['seconds'] - 1:.1%} on one CPU (target: at most 10%)")
+    ceiling = 2 * none["seconds"] / _without_ray(2, 1 if quick else 6)
+    print(f"  two separate processes, with no Ray, get through {ceiling:.2f} times as much as one")
     print(f"  the driver works for {two['driver_seconds'] / two['seconds'] / 2:.2%} of a CPU for each CPU in use")
 
 

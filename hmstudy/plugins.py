@@ -23,7 +23,7 @@ MOST_TERMS, CANDIDATES_EACH = 2000, 20
 
 def _require_scikit_learn() -> None:
     if not find_spec("sklearn"):
-        raise hm.InputError('this emulator needs scikit-learn: pip install "hmstudy[surrogates]"')
+        raise hm.InputError("this emulator needs scikit-learn, from the extra `surrogates`: pip install scikit-learn")
 
 
 def _scaled(inputs: Mapping[str, hm.Input], points: pd.DataFrame) -> np.ndarray:

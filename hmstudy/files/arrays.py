@@ -52,7 +52,7 @@ def _read_netcdf(path: str | PathLike[str]) -> Any:
         import netCDF4  # noqa: F401
         import xarray
     except ImportError:
-        raise InputError("reading NetCDF needs the extra `netcdf`: pip install 'hmstudy[netcdf]'") from None
+        raise InputError("reading NetCDF needs the extra `netcdf`: pip install netCDF4 xarray") from None
     dataset = xarray.load_dataset(Path(path), engine="netcdf4", decode_timedelta=False)
     floats = {name: each for name, each in dataset.data_vars.items() if each.dtype.kind == "f"}
     return dataset.assign({name: each.where(each != NETCDF_FILL) for name, each in floats.items()})

@@ -9,7 +9,7 @@ import pyarrow as pa
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """Return a schema with every column of the others. A column whose types have nothing in common becomes text."""
     types: dict[str, dict[pa.DataType, None]] = defaultdict(dict)
-    for schema in dict.fromkeys(schemas):
+    for schema in dict.fromkeys(each.remove_metadata() for each in schemas):
         for column in schema:
             types[column.name][column.type] = None
     return pa.schema({name: _common_type(list(found)) for name, found in types.items()})

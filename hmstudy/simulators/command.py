@@ -289,10 +289,12 @@ class Command(Simulator):
 
     def _changed_file(self, source: Path, folder: Path) -> str:
         """Say which shared file has changed while a run was made, or nothing."""
-        named = {source / word for word in self.arguments if not (folder / word).exists()}
+        named = {source / word for word in self.arguments}
         for name, content in self.bundle.files:
-            if (shared := source / name) in named and not (
-                shared.is_file() and shared.read_bytes().startswith(content)
+            if (
+                (shared := source / name) in named
+                and not (folder / name).exists()
+                and not (shared.is_file() and shared.read_bytes().startswith(content))
             ):
                 return (
                     f"{name} changed during the run, and all runs share that file. If the program writes it, delete "

@@ -165,8 +165,7 @@ class Results:
                 `"redraws"` and `"stops"`.
             columns: The columns to read beside `problem`, `condition`, `branch`, `replicate` and `wave`. The default is
                 all.
-            **equal_to: For any column, the value or the list of values that a row must have. A name that is not a
-                column of the table is ignored.
+            **equal_to: For any column, the value or the list of values that a row must have.
 
         Returns:
             A DataFrame of those rows and columns.

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hmstudy.errors import DamagedError
+from hmstudy.errors import DamagedError, InputError
 from hmstudy.files.arrow import common_schema, stacked
 from hmstudy.store import wave_tables
 from hmstudy.store.folder import Folder
@@ -303,6 +303,8 @@ class Tables:
         for column in equal_to.keys() - KEYS.names:
             if column in table.column_names:
                 table = table.filter(np.isin(table[column].to_numpy(), equal_to[column]))
+            elif len(table):
+                raise InputError(f"the table has no column {column!r} to choose rows by")
         table = table.take(np.argsort(self._codes(table), kind="stable"))
         if columns is None:
             return table

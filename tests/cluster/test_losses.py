@@ -2,7 +2,8 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 
 import pytest
 import ray
@@ -84,17 +85,15 @@ def test_a_node_needs_no_sight_of_a_users_methods(cluster, tmp_path):
     assert list(waves["nroy"]) == pytest.approx([6 * 0.0101**0.5] * 2, rel=0.1)
 
 
-def test_a_run_too_large_for_every_node_waits_for_one_and_says_so(cluster, toy, capfd):
-    toy.change(more="cpus = 3", waves=1)
-    said, added = [], []
-
-    def grow():
-        wait_for(lambda: said.append(capfd.readouterr().err) or "Waiting for a larger node" in "".join(said), 60)
-        added.append(cluster.add_node(num_cpus=3, object_store_memory=200_000_000))
-
-    with ThreadPoolExecutor(1) as thread:
-        growing = thread.submit(grow)
-        assert toy.run(cpus=None, address=cluster.address).complete
-    growing.result()
-    assert "each run asks for 3 CPUs, but the largest node has 1" in "".join(said)
-    cluster.remove_node(*added)
+def test_a_run_too_large_for_every_node_waits_for_one_and_says_so(cluster, toy):
+    with (toy.folder / "log").open("w") as log:
+        command = [sys.executable, "-m", "hmstudy", "run", toy.change(more="cpus = 3", waves=1).path, "--no-report"]
+        study = subprocess.Popen([*command, "--out", toy.out, "--address", cluster.address], stderr=log)
+    try:
+        said = "Waiting for a larger node to join the cluster: each run asks for 3 CPUs"
+        wait_for(lambda: said in (toy.folder / "log").read_text())
+        cluster.add_node(num_cpus=3, object_store_memory=200_000_000)
+        assert study.wait(120) == 0
+    finally:
+        study.kill()
+    assert hm.load(toy.out).complete

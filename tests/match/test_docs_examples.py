@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -36,8 +37,9 @@ SELF_CONTAINED = [
 ]
 WITH_A_TEST_OF_THEIR_OWN = ["cli.md", "own-methods.md", "results.md", "series-tutorial.md", "tutorial.md"]
 # Pages whose only examples are commands that take minutes. Those are parsed, like the commands of every page.
-LONG_COMMANDS_ONLY = ["adaptive.md", "paper.md"]
-NOT_CHECKED_HERE = ["cluster.md", "report.md", "speed.md"]
+LONG_COMMANDS_ONLY = ["adaptive.md", "paper.md", "report.md", "speed.md"]
+# Its study of batch jobs is run by tests/simulators/test_batch_jobs.py. Its other examples need a cluster.
+NOT_CHECKED_HERE = ["cluster.md"]
 CHECKED = SELF_CONTAINED + WITH_A_TEST_OF_THEIR_OWN + LONG_COMMANDS_ONLY
 
 
@@ -96,7 +98,7 @@ def test_commands_have_real_options_and_files(page):
                     load_study(ROOT / study)
                 get_command(app).commands[name].make_context(name, arguments)
             case ["python", "-m", module, *_]:
-                assert (ROOT / f"{module.replace('.', '/')}.py").exists()
+                assert find_spec(module)
             case ["make", target]:
                 assert f"\n{target}:" in (ROOT / "Makefile").read_text()
             case _:

@@ -156,6 +156,11 @@ def test_a_full_disk_is_named_and_spoils_nothing(toy, twin):
     assert toy.calls == twin.calls
 
 
+def test_choosing_rows_by_a_mistyped_column_is_refused(toy):
+    with pytest.raises(hm.InputError, match="no column 'brnach'"):
+        toy.run().table("waves", brnach="gp1")
+
+
 def test_a_second_writer_is_refused(toy):
     with lock.writing(Folder(toy.out)):
         second = toy.start("--cpus", "0")

@@ -109,4 +109,6 @@ def _nearest_neighbour_inverse(points: Array, terms: Sequence[Term]) -> tuple[An
             starts = np.arange(len(rows) + 1) * (NEIGHBOURS + 1)
             parts.append(sparse.csr_array((weights.ravel(), cells.ravel(), starts), (len(rows), count)))
         start = stop
-    return sparse.vstack(parts, "csr"), order
+    root = sparse.vstack(parts, "csr")
+    root.indices, root.indptr = sparse.safely_cast_index_arrays(root)  # SciPy 1.16 solves only with 32-bit indices.
+    return root, order

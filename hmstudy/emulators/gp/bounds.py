@@ -78,7 +78,7 @@ class _SingleError:
         # |dk/d(r^2)| <= 1, so an error in r^2 is at worst the same error in k; exp and the sum over runs add the rest.
         self._stretch, self._per_square = float(kernel.stretches @ kernel.stretches), 2.0 * (len(runs) + 8)
         self._degree = basis.factors.shape[1]
-        self._units = self._per_square * float(kernel.lift(runs)[-1].max()) + runs.shape[1] + len(basis) + 96
+        self._units = self._per_square * float(kernel.lift(runs)[-1].max()) + runs.shape[1] + len(basis) + 48
 
     def __call__(self, reach: float) -> float:
         """Return it for points whose coordinates are all within `reach` of 0."""

@@ -27,8 +27,8 @@ INTRODUCTION = (
 TERMS = {
     "Target": "An observed output, with the errors that a match must allow for.",
     "Discrepancy": "How far the simulator may be from reality, even at its best input.",
-    "Implausibility": "How many standard deviations an input's predicted output lies from a target, counting the errors "
-    "of the observation, the simulator and the emulator. An input is ruled out when this reaches the cut-off.",
+    "Implausibility": "How many standard deviations an input's predicted output lies from a target, counting the "
+    "errors of the observation, the simulator and the emulator. An input is ruled out when this reaches the cut-off.",
     "NROY size": "The share of the input space that is not ruled out yet.",
     "Truth kept": "The chance that the true input is still in NROY space.",
     "Perfect emulator": "One with no error. No method that keeps the truth can leave much less space than it would.",

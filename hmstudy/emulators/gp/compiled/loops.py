@@ -29,14 +29,13 @@ def _vectorisable_decay(x: Any) -> Callable[[Any], Any]:
     real, whole = (np.float32, np.int32) if single else (np.float64, np.int64)
     # Stopping far above underflow keeps denormal numbers, which are slow, out of the products that follow.
     largest, bias, mantissa = (real(30), whole(127), whole(23)) if single else (real(200), whole(1023), whole(52))
-    series = tuple(real(1 / math.factorial(power)) for power in range(5 if single else 12, -1, -1))
+    series = tuple(real(1 / math.factorial(power)) for power in range(6 if single else 12, -1, -1))
     log2_e, ln2_high, ln2_low = real(1 / math.log(2)), real(0.693359375), real(-2.121944400546905827679e-4)
-    ln2 = real(math.log(2))
 
     def decay(x: Any) -> Any:
         y = -min(x, largest)
         k = np.rint(y * log2_e)
-        r = y - k * ln2 if single else y - k * ln2_high - k * ln2_low
+        r = y - k * ln2_high - k * ln2_low
         total = series[0]
         for index in range(1, len(series)):
             total = total * r + series[index]

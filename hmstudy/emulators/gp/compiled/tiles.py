@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 
 from hmstudy.problem import Array
 
-PANEL_ROWS, PANELS_AT_ONCE = 6, 4
+PANEL_ROWS = 6
+PANELS_AT_ONCE = 4
 # Six rows of this many bytes fill three quarters of the vector registers.
 STRIP_BYTES = 256 if binding.get_host_cpu_features().get("avx512f") else 64
 
