@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -70,7 +71,7 @@ def features() -> None:
         with TemporaryDirectory() as name:
             study = _study(Path(name), feature, size)
             times = [_through(each, "run", study) for each in interfaces]
-            row(feature, size, *times, seconds(lambda out=study.with_name("library"): hm.write_report(out), 1))
+            row(feature, size, *times, seconds(partial(hm.write_report, study.with_name("library")), 1))
             if feature == "Three numbers":
                 _study(Path(name), feature, size, sd=0.03)
                 row("Revising those", size, *(_through(each, "revise", study) for each in interfaces), "")

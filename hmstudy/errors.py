@@ -56,6 +56,15 @@ def blaming(whose: str) -> Iterator[None]:
         raise InputError(f"{whose} raised {described(error)}") from error
 
 
+@contextmanager
+def explaining_no_memory() -> Iterator[None]:
+    """Turn a MemoryError while runs are being judged into a message for the user."""
+    try:
+        yield
+    except MemoryError as error:
+        raise HmstudyError(f"there is too little memory for the emulators ({error}). The runs are kept") from None
+
+
 def warn(notes: Iterable[str]) -> None:
     """Give each note as a MatchWarning, at the line of the user's own code that led to it."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))

@@ -1,5 +1,6 @@
 """The CPUs and the memory that this process was given, which on a shared machine are less than the machine has."""
 
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -24,10 +25,12 @@ def allowed_memory() -> int:
     return min(limit for limit in limits if limit > 0)  # To Slurm, 0 means all of it.
 
 
-def allowed_process_memory() -> int:
-    """Return `allowed_memory`, or less if `ulimit -v` limits each process."""
-    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
-    return min(allowed_memory(), limit) if limit > 0 else allowed_memory()
+def spare_memory() -> int:
+    """Return how many more bytes this process may take, under `allowed_memory` and any `ulimit -v`."""
+    used, limit = (process := psutil.Process()).memory_info(), -1
+    if hasattr(psutil, "RLIMIT_AS"):
+        limit = process.rlimit(psutil.RLIMIT_AS)[0]
+    return int(min(allowed_memory() - used.rss, limit - used.vms if limit > 0 else math.inf))
 
 
 def _cgroup_limits() -> list[int]:

@@ -92,7 +92,7 @@ def test_only_the_memory_that_was_given_is_counted(tmp_path, monkeypatch, variab
 def test_a_wave_that_would_not_fit_in_memory_is_refused_before_any_run(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "3000")
     problem = hm.Problem({"a": hm.Input(0, 1)}, {"y": hm.Target(0, 1)}, lambda runs: pytest.fail("a run was made"))
-    with pytest.raises(hm.InputError, match=r"12,000 points need about .* GB of memory, .* may use 3.1 GB"):
+    with pytest.raises(hm.InputError, match=r"12,000 points need about .* GB of memory, .* GB to spare"):
         hm.history_match(problem, 1, 12_000)
 
 

@@ -9,15 +9,15 @@ import pandas as pd
 
 from hmstudy.emulators.protocol import Emulator
 from hmstudy.errors import InputError
-from hmstudy.machine import allowed_process_memory
+from hmstudy.machine import spare_memory
 from hmstudy.problem import Array, Output, Scale, Space, Target, numeric_columns
 from hmstudy.seeds import Seed
 
 FEWEST_POINTS, FEWEST_LINKED = 4, 3
 MAX_POINTS = 12_000
 # An emulator holds the runs' Cholesky factor, its inverse, and a packed triangle. Fitting it takes a little more.
-HELD_MATRICES, WORKING_MATRICES = 2.5, 1.0
-PROGRAM_BYTES, SLIGHT_BYTES = 10**9, 10**8
+HELD_MATRICES, WORKING_MATRICES = 2.5, 0.5
+SLIGHT_BYTES = 10**8
 # Variances and their squares must not overflow or vanish.
 LARGEST_VALUE, SMALLEST_VALUE = 1e75, 1e-130
 
@@ -121,8 +121,8 @@ def require_few_points(points: int, emulators: int = 1) -> None:
     if points > MAX_POINTS:
         raise InputError(f"runs at {points:,} points are past a Gaussian process's limit of {MAX_POINTS:,}")
     needed = (HELD_MATRICES * emulators + WORKING_MATRICES) * 8 * points**2
-    if needed > SLIGHT_BYTES and (needed := needed + PROGRAM_BYTES) > (allowed := allowed_process_memory()):
+    if needed > SLIGHT_BYTES and needed > (spare := spare_memory()):
         raise InputError(
             f"{emulators:,} emulator(s) of runs at {points:,} points need about {needed / 1e9:.1f} GB of memory, and "
-            f"this process may use {allowed / 1e9:.1f} GB. Give it more memory, or use fewer points"
+            f"this process has {spare / 1e9:.1f} GB to spare. Give it more memory, or use fewer points"
         )

@@ -14,7 +14,7 @@ from hmstudy.emulators.diagnostics import validation_table
 from hmstudy.emulators.fitting import Fit, FitRequest, UsableRuns, is_usable, usable_runs
 from hmstudy.emulators.linked.fit import fit_hierarchy
 from hmstudy.emulators.protocol import Emulator
-from hmstudy.errors import HmstudyError
+from hmstudy.errors import HmstudyError, explaining_no_memory
 from hmstudy.matching.fields import analyse_fields, field_names
 from hmstudy.matching.findings import Findings
 from hmstudy.matching.history import NO_CRASH, REVISION, Ensemble, History, Wave
@@ -35,6 +35,7 @@ class TooFewRunsError(HmstudyError):
 
 
 @stage("ruling out")
+@explaining_no_memory()
 def analyse_wave(
     history: History, ensemble: Ensemble, workers: Workers = IN_PROCESS, draw: int = 0, fit: Fit | None = None
 ) -> Wave:

@@ -175,6 +175,7 @@ class Command(Simulator):
         words = [*self.arguments, *(word.partition("=")[2] for word in self.arguments if "=/" in word)]
         named = [self.base / word for word in words if self._names_a_file(word, self.base)]
         named += [] if self._names_a_file(self.arguments[0], self.base) else _on_path(self.arguments[0])
+        named = [path for path in named if not is_sbatch(path.name)]  # An upgrade of Slurm is no edit of the model.
         packed = {self.base / name for name, _ in self.bundle.files}
         parts: dict[str, str] = {}
         # The Python that runs hmstudy differs from one installation to the next, and is not the user's model.

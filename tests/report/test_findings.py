@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import report_cases as cases
+from sklearn.ensemble import RandomForestRegressor
 
 import hmstudy as hm
 from hmstudy.analysis.ranking import rank
@@ -108,3 +109,12 @@ def test_a_log_axis_has_at_least_three_ticks_among_its_values(seed):
     low = 10 ** rng.uniform(-8, 2)
     high = low * 10 ** (10 ** rng.uniform(-0.2, 1.2))
     assert 3 <= sum(low <= tick <= high for tick in log_axis("", [low, high])["tickvals"]) <= 8
+
+
+def test_a_study_with_an_emulator_of_ones_own_leaves_no_section_unshown(tmp_path):
+    problem = hm.Problem({"x": hm.Input(0, 1)}, {"y": hm.Target(0.5, 0.05)}, lambda runs: runs["x"] ** 2)
+    branches = {"gp1": "gp1", "forest": hm.Strategy(emulator=RandomForestRegressor(5))}
+    study = hm.Study(problems={"mine": problem}, branches=branches, waves=1, runs_per_wave=15, survivors=100)
+    page = hm.write_report(hm.run_study(study, tmp_path, cpus=0)).read_text(encoding="utf-8")
+    assert "Not shown" not in page
+    assert "What NROY space is made of" in page

@@ -81,13 +81,13 @@ def calibrated(match: Match) -> Iterator[Block]:
     )
     yield Table.of(
         "The targets at the best fit",
-        "",
-        best.predictions,
+        when(subject.fields, "A series or a map has no single prediction."),
+        best.predictions.assign(single=~best.predictions.index.isin(subject.fields)),
         {"Output": "Index"},
         {
             "Target": lambda row: describe_target(subject.judged[row.Index]),
-            "Prediction": lambda row: number(row.mean, min(digits_for(row.mean, 10 * row.sd), 6)),
-            "Its sd": lambda row: number(row.sd, 2),
+            "Prediction": lambda row: when(row.single, number(row.mean, min(digits_for(row.mean, 10 * row.sd), 6))),
+            "Its sd": lambda row: when(row.single, number(row.sd, 2)),
             "Implausibility": lambda row: f"{row.implausibility:.2f}" if row.implausibility < 1e6 else "over 1e6",
         },
     )

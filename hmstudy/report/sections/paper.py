@@ -108,7 +108,10 @@ def _problem_row(name: str, known: BuiltIn, summary: pd.DataFrame) -> dict[str, 
 
 
 def make_up(results: Results, problem: str, condition: str) -> Iterator[Block]:
-    branches = [arm.branch for arm in results.arms if not arm.repairs]
+    # Where the true function is not known, emulators stand in for it, and a user's own are not stored.
+    arms = [arm for arm in results.arms if problem in results.builtins or "emulator" not in arm.plugins]
+    if not (branches := [arm.branch for arm in arms if not arm.repairs]):
+        return
     targets = list(results.problems[problem].numbers)[:3]
     found = {
         output: composition(results, output, problem=problem, condition=condition, branches=branches)

@@ -83,7 +83,7 @@ def provenance(results: Results) -> Iterator[Block]:
         "Seed": str(record["seed"]),
         "Replicates": f"{results.replicates:,}",
         "Matches finished": f"{results.finished:,} of {results.planned:,}",
-        "Settings": when(not results.study_text, _settings(results.arm().settings)),
+        "Settings": when(not results.study_text, _settings(results.arm().settings | {"strategy": None})),
         "Rule": "; ".join(results.waves["rule"].unique()[:8]),
         "Size found by": ", ".join(results.waves["method"].unique()),
         "Computed with": versions,

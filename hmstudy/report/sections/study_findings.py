@@ -55,7 +55,7 @@ def study_findings(study: StudySections, valid: pd.Series) -> Iterator[Text]:
     if len(valid):
         by_branch = valid.groupby(level="branch", sort=False).mean()
         low = listed(f"{name} ({share(rate)})" for name, rate in by_branch[by_branch < ENOUGH_VALID].items())
-        text = f"{share(valid.mean())} of {len(valid):,} validate: their error bars hold runs that are left out."
+        text = f"{valid.sum():,} of {len(valid):,} validate: their error bars hold runs that are left out."
         text += when(low and len(by_branch) > 1, f" The share is under {ENOUGH_VALID:.0%} for {low}.")
         yield Text(text, "warning" if low else "good", "The emulators.")
     endings = waves.drop_duplicates(MATCH, keep="last")["status"].value_counts()
