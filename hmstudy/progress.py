@@ -44,15 +44,14 @@ class Stage:
 class _Line:
     """Draws the open stages from a thread of its own, so that the clock runs while a long step does."""
 
-    def __init__(self, draw: Callable[[str], None]) -> None:
+    def __init__(self, draw: Callable[[str], None], delay: float, pause: float) -> None:
         self._draw, self._ended, self._lock, self._drawn = draw, threading.Event(), threading.Lock(), False
-        self._thread = threading.Thread(target=self._keep_drawing, args=[monotonic()], daemon=True)
+        self._thread = threading.Thread(target=self._keep_drawing, args=[monotonic(), delay, pause], daemon=True)
         self._thread.start()
 
-    def _keep_drawing(self, started: float) -> None:
-        pause = DELAY_SECONDS
-        while not self._ended.wait(pause):
-            stages, pause = list(_stages), REDRAW_SECONDS
+    def _keep_drawing(self, started: float, delay: float, pause: float) -> None:
+        while not self._ended.wait(delay):
+            stages, delay = list(_stages), pause
             left = next(filter(None, map(Stage.seconds_left, stages)), None)
             clock = _clock(monotonic() - started) + (f", about {_clock(left)} left" if left else "")
             with self._lock:
@@ -109,7 +108,7 @@ def stage(what: str, total: int | None = None) -> Iterator[Stage]:
         yield opened
         return
     if not _stages and (draw := _screen()):
-        _lines.append(_Line(draw))
+        _lines.append(_Line(draw, DELAY_SECONDS, REDRAW_SECONDS))
     _stages.append(opened)
     try:
         yield opened
@@ -141,20 +140,19 @@ def erase() -> None:
 def tallies(log: Callable[[str], None] | None = None) -> Iterator[Progress]:
     """Yield a function that shows each thing that it is told of as a stage.
 
-    Where nobody is watching, `log` is given the same counts now and then.
+    Where nobody is watching, `log` is given the first count, and then the whole line now and then.
     """
     opened: dict[str, Stage] = {}
-    logged = monotonic() - LOG_SECONDS
 
     def show(what: str, done: int, total: int | None) -> None:
-        nonlocal logged
+        is_first = not opened
         if what not in opened:
             opened[what] = stack.enter_context(stage(what))
             opened[what].done_before = done
         opened[what].done, opened[what].total = done, total
-        if log and not _lines and monotonic() >= logged + LOG_SECONDS:
-            logged = monotonic()
-            log("; ".join(map(str, opened.values())))
+        if log and is_first and not _lines:
+            log(str(opened[what]))
+            stack.callback(_Line(lambda text: log(text) if text else None, LOG_SECONDS, LOG_SECONDS).close)
 
     with ExitStack() as stack:
         yield show

@@ -495,7 +495,7 @@ class HistoryMatch:
         if not vouched_for and (were_simulated(runs) & (runs["status"] != "failed")).any():
             advice = "If its outputs are the same, say so with same_simulator=True; if not, start another match."
             self.history.fingerprint.require_same(parts, "the simulator", advice)
-        return replace(self.history, fingerprint=self.history.fingerprint.before_runs(parts))
+        return replace(self.history, fingerprint=self.history.fingerprint.before_runs(parts, vouched_for))
 
     @contextmanager
     def _recording(self, keeper: Keeper, waves_left: int) -> Iterator[Any]:

@@ -106,18 +106,21 @@ def run_design(
         history.problem,
         [],
     )
+    origin = history.fingerprint.origin
     for name, wanted, begun in by_each_model(problem, design, history.unfinished):
         if name:
             earlier = (runs := history.cheap_runs)[models_of(runs, problem) == name]
             seen, keep = outputs_in(earlier, problem), partial(_record_as, name, record)
             try:
-                made = make_runs(problem.run_by(name), wanted, seed, begun, keep, workers, seen, None, deadline)
+                made = make_runs(problem.run_by(name), wanted, seed, begun, keep, workers, seen, None, deadline, origin)
             except HmstudyError as error:
                 raise type(error)(f"the approximation {name!r}: {error}") from None
             parts.append(made.assign(**{APPROXIMATION: name}))
         else:
             seen = outputs_in(history.runs, problem)
-            parts.append(make_runs(problem, wanted, seed, begun, record, workers, seen, history.fingerprint, deadline))
+            parts.append(
+                make_runs(problem, wanted, seed, begun, record, workers, seen, history.fingerprint, deadline, origin)
+            )
     return gathered(parts) if problem.approximations else parts[0]
 
 

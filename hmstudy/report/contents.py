@@ -148,14 +148,14 @@ def of_several(all_results: Sequence[Results]) -> Contents:
     title, waves = listed(labelled), _merged_waves(labelled)
     if waves.empty:
         return Contents(title, "", [Section("Findings", [*state, NO_WAVES]), last])
-    study = StudySections(waves, condition="Folder")
+    study = StudySections(waves, condition="Condition" if any(each.swept for each in all_results) else "Folder")
     if not study.comparisons and not waves.duplicated(["problem", "branch", "replicate", "wave"]).any():
         # Folders that share no branch differ by just that.
         by_branch = compare(waves.assign(condition=""))
         study.comparisons.update({"branch": by_branch} if len(by_branch) else {})
     opening = Section.of("Findings", study_summary(all_results, study))
     opening.blocks[:0] = state
-    if waves.groupby("problem")["condition"].nunique().max() == 1 < len(labelled):
+    if waves.groupby("problem")["folder"].nunique().max() == 1 < len(labelled):
         opening.blocks.insert(0, APART)
     ranges = Section.of("What is left", _ranges_side_by_side(labelled))
     return Contents(
@@ -185,14 +185,17 @@ def _merged_waves(labelled: dict[str, Results]) -> pd.DataFrame:
     tables = []
     for label, results in labelled.items():
         renamed: dict[str, str] = {}
+        swept = {
+            (key, str(value)) for arm in results.arms for key, value in arm.swept.items() if key.startswith("targets.")
+        }
         for name, problem in results.problems.items():
-            posed = results.builtins.get(name), problem.inputs, problem.constraints, problem.targets
+            posed = results.builtins.get(name), problem.inputs, problem.constraints, problem.targets, swept
             same = (other for other, theirs in known.items() if theirs == posed and other not in renamed.values())
             renamed[name] = next(same, f"{name} ({label})" if name in known else name)
             known[renamed[name]] = posed
         waves = waves_with_endings(results)
         conditions = [f"{label}: {condition}" if condition else label for condition in waves["condition"]]
-        tables.append(waves.assign(problem=waves["problem"].map(renamed), condition=conditions))
+        tables.append(waves.assign(problem=waves["problem"].map(renamed), condition=conditions, folder=label))
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 

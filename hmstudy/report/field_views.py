@@ -60,7 +60,7 @@ def field(match: Any, output: str | None = None) -> Spec:
     if fields.is_series(at):
         return fields.series(name, at, observed, runs, {label: draws}, residuals, colour_of(match))
     values = ({"Observed": observed} if target else {}) | {f"Median over {label}": np.median(draws, axis=0)}
-    last = ("Its sd", draws.std(axis=0), False) if residuals is None else ("Observed less that", residuals, True)
+    last = ("Sd over it", draws.std(axis=0), False) if residuals is None else ("Observed less that", residuals, True)
     return fields.maps(name, at, values, last)
 
 

@@ -1,7 +1,7 @@
 """Runs that are batch jobs, and so outlive the process that submitted them.
 
-Nothing about a job is kept only in memory. A run's folder is named after all that decides its outputs, and Slurm says
-which folder each job works in, so whoever next wants the same run finds its job.
+Nothing about a job is kept only in memory. A run's folder is named after its match and its inputs, and Slurm says which
+folder each job works in, so whoever carries on with that match finds the job.
 """
 
 import time
@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hmstudy.errors import HmstudyError
+from hmstudy.errors import HmstudyError, warn
 from hmstudy.progress import stage
 from hmstudy.simulators.process import attempts_at, failure_in, new_attempt
 from hmstudy.simulators.protocol import Outcomes
-from hmstudy.simulators.slurm import BusyError, Job, exit_status, jobs_by_folder
+from hmstudy.simulators.slurm import DECLINED, BusyError, Job, exit_status, jobs_by_folder
 
 COLLECTED = "hmstudy-collected"
-"""Marks a folder whose outcome has been taken. A later match makes the run anew, as unlisted data may have changed."""
+"""Marks a folder whose outcome has been taken. If the run is asked for again, as after `undo`, it is made anew."""
+FAILED, VERSIONS = "hmstudy-failed", "hmstudy-versions"
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 PATIENCE_SECONDS = 3600
 """How long Slurm may go without answering, as while its controller restarts."""
@@ -25,6 +26,8 @@ PATIENCE_SECONDS = 3600
 @dataclass(eq=False)
 class QueuedRun:
     first_folder: Path
+    versions: set[str]
+    """Names for the present simulator. An earlier job serves if it was submitted under any of them."""
     submit: Callable[[Path], None]
     outcome: Callable[[Path, str], Outcomes]
     """Takes the folder of a job that has ended, and why the job failed, which is empty if it did not."""
@@ -34,17 +37,35 @@ class QueuedRun:
     is_submitted: bool = False
 
     def pick_up(self, jobs: dict[Path, Job]) -> None:
-        """Take over an attempt that was never collected, unless it was cancelled or never reached the queue."""
+        """Take over an earlier attempt that is under way, or that ended by itself and has not been dealt with."""
         for folder in attempts_at(self.first_folder):
-            job = jobs.get(folder)
-            if not (folder / COLLECTED).exists() and (
-                job.state != "CANCELLED" if job else exit_status(folder) is not None
-            ):
+            job, noted = jobs.get(folder), folder / VERSIONS
+            if (folder / COLLECTED).exists() or not (noted.exists() and self.versions & set(noted.read_text().split())):
+                continue
+            if (folder / FAILED).exists():  # Its outputs may only have been looked for in the wrong place.
+                usable = exit_status(folder) == 0 and not self.outcome(folder, "").error
+            else:
+                usable = job.state != "CANCELLED" if job else exit_status(folder) is not None
+            if usable:
                 self.folder, self.is_submitted = folder, True
+
+    def start(self) -> None:
+        self.folder = self.folder or new_attempt(self.first_folder)
+        (self.folder / VERSIONS).write_text(" ".join(self.versions))
+        self.submit(self.folder)
 
 
 def run_as_jobs(runs: list[QueuedRun], sbatch: str) -> Iterator[Outcomes]:
     """Submit all the runs that have no job yet, and yield each one's outcome as its job ends."""
+    try:
+        yield from _until_all_have_ended(runs, sbatch)
+    except (KeyboardInterrupt, SystemExit):
+        if left := sum(run.is_submitted for run in runs):
+            warn([f"{left:,} batch job(s) are left with Slurm. Carrying on picks them up, and scancel ends them."])
+        raise
+
+
+def _until_all_have_ended(runs: list[QueuedRun], sbatch: str) -> Iterator[Outcomes]:
     started = answered = time.monotonic()
     jobs = jobs_by_folder(sbatch)
     for run in runs:
@@ -53,14 +74,17 @@ def run_as_jobs(runs: list[QueuedRun], sbatch: str) -> Iterator[Outcomes]:
         taken = []
         for run in [run for run in runs if _has_ended(run, jobs)]:
             assert run.folder
+            if (run.folder / DECLINED).exists():
+                run.folder, run.is_submitted = None, False
+                continue
             if (outcome := run.outcome(run.folder, _failure(run.folder, jobs.get(run.folder)))).error:
-                (run.folder / COLLECTED).touch()
+                (run.folder / FAILED).touch()
                 if run.retries:
                     run.folder, run.is_submitted, run.retries = None, False, run.retries - 1
                     continue
             runs.remove(run)
             yield outcome
-            taken.append(run.folder)
+            taken += [run.folder] * (not outcome.error)
         with stage(_submit([run for run in runs if not run.is_submitted], jobs) or _waiting_for(runs, jobs)):
             pause = (time.monotonic() - started) / 20 * bool(runs)
             time.sleep(min(max(pause, SHORTEST_PAUSE), LONGEST_PAUSE))
@@ -86,9 +110,8 @@ def _submit(runs: list[QueuedRun], jobs: dict[Path, Job]) -> str:
     """Submit runs until Slurm takes no more for now. Return its reason, which is empty if it took all."""
     for run in runs:
         if run.folder not in jobs:  # A submission whose answer timed out may have got through.
-            run.folder = run.folder or new_attempt(run.first_folder)
             try:
-                run.submit(run.folder)
+                run.start()
             except BusyError as error:
                 return f"waiting, as {error}"
         run.is_submitted = True
@@ -97,7 +120,8 @@ def _submit(runs: list[QueuedRun], jobs: dict[Path, Job]) -> str:
 
 def _waiting_for(runs: list[QueuedRun], jobs: dict[Path, Job]) -> str:
     running = sum(run.folder in jobs and jobs[run.folder].state == "RUNNING" for run in runs)
-    return f"{running:,} jobs running and {len(runs) - running:,} queued"
+    reasons = sorted({jobs[run.folder].reason for run in runs if run.folder in jobs} - {"None"})
+    return f"jobs: {running:,} running, {len(runs) - running:,} queued" + f" ({', '.join(reasons[:3])})" * bool(reasons)
 
 
 def _failure(folder: Path, job: Job | None) -> str:

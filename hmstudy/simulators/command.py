@@ -27,7 +27,7 @@ from hmstudy.files.writing import write_csv
 from hmstudy.problem import GIVEN, MAX_RUNS, Problem, require_count, require_positive
 from hmstudy.problem.cells import as_column
 from hmstudy.simulators.batch_jobs import QueuedRun, run_as_jobs
-from hmstudy.simulators.bundle import MAX_BUNDLE_BYTES, Bundle, file_part
+from hmstudy.simulators.bundle import MAX_BUNDLE_BYTES, Bundle, file_part, is_code
 from hmstudy.simulators.fingerprint import Fingerprint, digest_of
 from hmstudy.simulators.process import new_attempt, run_process
 from hmstudy.simulators.program_output import read_outputs
@@ -188,7 +188,10 @@ class Command(Simulator):
 
     def run(self, batch: Batch) -> Iterator[Outcomes]:
         if not self.needs_workers:
-            version = self._version + repr(sorted(self.parameters.items()))
+            # How the outputs are read has no bearing on what a job does.
+            version = Fingerprint(
+                self._program_parts() | {"the simulator": repr((self.arguments, self.input_file))}
+            ).digest
             yield from run_as_jobs([self._queued(one, version) for one in batch.split(1)], self.arguments[0])
             return
         for one in batch.split(1):
@@ -202,13 +205,23 @@ class Command(Simulator):
 
     def _queued(self, batch: Batch, version: str) -> QueuedRun:
         def start(folder: Path) -> None:
-            if self.bundle.folder() != self.base:  # A job could not see a temporary copy.
-                raise HmstudyError(f"the simulator's files in {self.base} have changed, or cannot be seen from here")
+            code = [(name, self.base / name, content) for name, content in self.bundle.files if is_code(name, content)]
+            for name, path, content in code:
+                if not path.is_file() or path.read_bytes() != content:
+                    raise HmstudyError(
+                        f"{name} has changed since the match began, or cannot be seen from here. Put it back as "
+                        "it was, "
+                        "or vouch that its outputs are the same, and run again"
+                    )
             words = self._prepare(batch, self.base, folder)
-            submit(words, folder, self.timeout, self.cpus, reads_log=not self.output_file)
+            shared = [path for name, path, _ in code if not (folder / name).exists()]
+            submit(words, folder, shared, self.timeout, self.cpus, reads_log=not self.output_file)
 
-        first = self._first_folder(batch, "-" + digest_of(f"{version} {batch.point()}".encode())[:12])
-        return QueuedRun(first.resolve(), start, partial(self._ended, batch, self.base), self.retries)
+        wanted = f"{batch.origin.owner} {batch.point()} {sorted(self.parameters.items())}"
+        first = self._first_folder(batch, "-" + digest_of(wanted.encode())[:12])
+        return QueuedRun(
+            first.resolve(), {version, batch.origin.lineage} - {""}, start, partial(self._ended, batch), self.retries
+        )
 
     def read_again(self, batch: Batch, earlier: Mapping[str, Any]) -> Outcomes | None:
         if not isinstance(printed := earlier.get(PRINTED), str) or earlier.get(PRINTED_BY) != self._version:
@@ -244,12 +257,12 @@ class Command(Simulator):
         try:
             run_process(self._prepare(batch, source, folder), folder, self.timeout)
         except HmstudyError as error:
-            return self._ended(batch, source, folder, str(error))
-        return self._ended(batch, source, folder, "")
+            return self._ended(batch, folder, str(error))
+        return self._ended(batch, folder, self._changed_file(source, folder))
 
-    def _ended(self, batch: Batch, source: Path, folder: Path, failure: str) -> Outcomes:
+    def _ended(self, batch: Batch, folder: Path, failure: str) -> Outcomes:
         """Return the outcome of a run that has ended, with a `failure` if it is known to have gone wrong."""
-        if failure := failure or self._changed_file(source, folder):
+        if failure:
             return Outcomes(batch, {}, f"{failure} (logs in {folder})")
         output = folder / (self.output_file or STDOUT)
         try:

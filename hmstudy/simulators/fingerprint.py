@@ -1,12 +1,26 @@
 """Telling whether a simulator is still the one that made a match's runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from typing import NamedTuple
+from uuid import uuid4
 
 from hmstudy.errors import InputError
 
 PARTS_SHOWN = 4
+
+
+class Origin(NamedTuple):
+    """Random names by which runs that outlive hmstudy, such as batch jobs, are known again."""
+
+    owner: str = ""
+    """It stands for one problem of one results folder."""
+    lineage: str = ""
+    """It changes when the simulator is edited, unless the user vouches that its outputs are the same."""
+
+
+NO_ORIGIN = Origin()
 
 
 @dataclass(frozen=True)
@@ -16,6 +30,7 @@ class Fingerprint:
     parts: Mapping[str, str] = field(default_factory=dict)
     written: tuple[str, ...] = ()
     """Parts that changed while runs were being made. The simulator writes those itself, so they never count."""
+    origin: Origin = NO_ORIGIN
 
     @property
     def digest(self) -> str:
@@ -41,13 +56,14 @@ class Fingerprint:
         """Name the parts that differ and are code, which a simulator cannot have written itself."""
         return [name for name in self.changes(now) if not name.startswith(DATA)]
 
-    def before_runs(self, now: Mapping[str, str]) -> "Fingerprint":
+    def before_runs(self, now: Mapping[str, str], vouched_for: bool) -> "Fingerprint":
         """Return the fingerprint that new runs are made under."""
-        return Fingerprint(now, self.written)
+        lineage = self.origin.lineage if vouched_for or not self.changes(now) else ""
+        return Fingerprint(now, self.written, Origin(self.origin.owner or uuid4().hex, lineage or uuid4().hex))
 
     def after_runs(self, now: Mapping[str, str]) -> "Fingerprint":
         """Return this fingerprint without the data that the simulator has been seen to write. Code always counts."""
-        return Fingerprint(self.parts, (*self.written, *(name for name in self.changes(now) if name.startswith(DATA))))
+        return replace(self, written=(*self.written, *(name for name in self.changes(now) if name.startswith(DATA))))
 
 
 DATA = ("the data ", "the value ")

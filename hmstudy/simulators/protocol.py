@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from hmstudy.errors import InputError
 from hmstudy.nroy.domains import Box, Domain
 from hmstudy.problem import Array, Problem
 from hmstudy.problem.layouts import Layout
+from hmstudy.simulators.fingerprint import NO_ORIGIN, Origin
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Batch:
         inputs: An array of each input's values, by name.
         outputs: The names of the outputs that the problem needs.
         layouts: The layout of each field, and None for each forecast, which may be a number or an array.
+        origin: Two random names, by which a simulator whose runs outlive hmstudy can know them again.
     """
 
     numbers: Array
@@ -30,13 +32,14 @@ class Batch:
     inputs: dict[str, Array]
     outputs: list[str]
     layouts: Mapping[str, Layout | None] = field(default_factory=dict)
+    origin: Origin = NO_ORIGIN
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: slice | Array) -> "Batch":
         inputs = {name: values[rows] for name, values in self.inputs.items()}
-        return Batch(self.numbers[rows], self.seeds[rows], inputs, self.outputs, self.layouts)
+        return replace(self, numbers=self.numbers[rows], seeds=self.seeds[rows], inputs=inputs)
 
     def split(self, size: int) -> list["Batch"]:
         """Return the runs in order, in batches of at most `size`."""

@@ -18,7 +18,7 @@ from hmstudy.problem.inputs import shown
 from hmstudy.progress import stage
 from hmstudy.seeds import Seed
 from hmstudy.simulators.batching import in_batches
-from hmstudy.simulators.fingerprint import Fingerprint
+from hmstudy.simulators.fingerprint import NO_ORIGIN, Fingerprint, Origin
 from hmstudy.simulators.function import Function
 from hmstudy.simulators.protocol import Batch, Outcomes, Simulator
 from hmstudy.simulators.runs import RETRY, await_retry, gathered, runs_as_arrow, runs_table, unmarked, were_simulated
@@ -128,6 +128,7 @@ def make_runs(
     seen: Collection[str] = (),
     made_by: Fingerprint | None = None,
     deadline: float = math.inf,
+    origin: Origin = NO_ORIGIN,
 ) -> pd.DataFrame:
     """Make the runs of a design that are not `finished`, giving each to `record` at once. Returns old and new together.
 
@@ -141,7 +142,7 @@ def make_runs(
     if len(rest := still_to_run(problem, design, finished)):
         watch = _Watch(problem, rest, seen)
         with stage("runs", len(rest)) as progress:
-            for arrived in _outcomes(problem, rest, seed, finished[await_retry(finished)], workers):
+            for arrived in _outcomes(problem, rest, seed, finished[await_retry(finished)], workers, origin):
                 if made_by and (edits := made_by.edits(as_simulator(problem.simulator).read_at_each_run())):
                     watch.edited = f"{edits[0]} changed while runs were being made"
                 tables.append(stacked([watch.table_of(outcomes) for outcomes in arrived]))
@@ -161,12 +162,12 @@ def outputs_in(runs: pd.DataFrame, problem: Problem) -> list[str]:
 
 
 def _outcomes(
-    problem: Problem, design: pd.DataFrame, seed: Seed, failed: pd.DataFrame, workers: Workers
+    problem: Problem, design: pd.DataFrame, seed: Seed, failed: pd.DataFrame, workers: Workers, origin: Origin
 ) -> Iterator[list[Outcomes]]:
     simulator, numbers = as_simulator(problem.simulator), design["run"].to_numpy()
     simulator.check(problem)
     inputs = {name: design[name].to_numpy() for name in problem.inputs}
-    batch = Batch(numbers, run_seeds(seed, numbers), inputs, problem.outputs, problem.layouts)
+    batch = Batch(numbers, run_seeds(seed, numbers), inputs, problem.outputs, problem.layouts, origin)
     needed = np.ones(len(numbers), bool)
     for row, earlier in zip(pd.Index(numbers).get_indexer(failed["run"]), failed.to_dict("records"), strict=True):
         one = batch[row : row + 1]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hmstudy.errors import HmstudyError, InputError
 
-SCRIPT, WRAPPER, STATUS = "hmstudy-script", "hmstudy-job.sh", "hmstudy-status"
+SCRIPT, WRAPPER, STATUS, DECLINED = "hmstudy-script", "hmstudy-job.sh", "hmstudy-status", "hmstudy-declined"
 ENDED = {
     "BOOT_FAIL",
     "CANCELLED",
@@ -34,8 +34,10 @@ NOT_INHERITED = re.compile(
     r"SLURM_(?!CONF|CLUSTERS|JWT)|SRUN_|SBATCH_WAIT$|RAY_|OMP_NUM_THREADS$|CUDA_VISIBLE_DEVICES$"
 )
 # Slurm soon forgets a job, so the job notes its own exit status. One that was told to stop has none.
+# It declines to start if code that all jobs share was edited while it waited.
 BODY = f"""
 rm -f {STATUS}
+for file in {{shared}}; do if [ "$file" -nt {WRAPPER} ]; then touch {DECLINED}; exit 1; fi; done
 {{call}} &
 script=$!
 for name in HUP INT USR1 USR2; do trap "kill -s $name $script" $name; done
@@ -54,6 +56,8 @@ class BusyError(HmstudyError):
 class Job:
     number: str
     state: str
+    reason: str
+    """Why it is still waiting, if it is."""
 
     @property
     def has_ended(self) -> bool:
@@ -71,6 +75,7 @@ class Submission:
     options: list[str]
     script: bytes
     arguments: list[str]
+    path: Path | None = None
 
     @classmethod
     def of(cls, words: Sequence[str], folder: Path) -> "Submission":
@@ -80,7 +85,7 @@ class Submission:
             if word == "--wrap" and words[at + 1 :]:
                 return cls([*words[:at], *words[at + 2 :]], f"#!/bin/sh\n{words[at + 1]}\n".encode(), [])
             if os.path.isfile(path := folder / word) and (text := path.read_bytes()).startswith(b"#!"):  # noqa: PTH113
-                return cls(words[:at], text, words[at + 1 :])
+                return cls(words[:at], text, words[at + 1 :], path)
         raise InputError("sbatch needs a script, whose first line starts with #!, or --wrap")
 
     def __post_init__(self) -> None:
@@ -98,8 +103,10 @@ class Submission:
         return re.findall(r"(?m)^#SBATCH\b.*", header[0] if header else "")
 
 
-def submit(words: Sequence[str], folder: Path, timeout: float | None, cpus: float, reads_log: bool) -> None:
-    """Submit the command `words`, which starts with sbatch, as a job that works in `folder`."""
+def submit(
+    words: Sequence[str], folder: Path, shared: Sequence[Path], timeout: float | None, cpus: float, reads_log: bool
+) -> None:
+    """Submit the command `words`, which starts with sbatch, as a job that works in `folder` and uses `shared` code."""
     if "%" in str(folder):
         raise InputError(f"Slurm would take the % in {folder} for a pattern; choose another `folder`")
     job, log = Submission.of(words[1:], folder), "--output=stdout.txt"
@@ -108,8 +115,18 @@ def submit(words: Sequence[str], folder: Path, timeout: float | None, cpus: floa
     defaults = f"#SBATCH --job-name=hmstudy {log} --error=stderr.txt" + f" --cpus-per-task={math.ceil(cpus)}" * (
         cpus > 1
     )
-    body = BODY.format(call=shlex.join([*map(str.strip, interpreter), str(folder / SCRIPT), *job.arguments]))
-    (folder / WRAPPER).write_text("\n".join(["#!/bin/sh", defaults, *job.directives, body]), encoding="utf-8")
+    shared = [path for path in shared if path != job.path]
+    call = [*map(str.strip, interpreter), str(folder / SCRIPT), *job.arguments]
+    body = BODY.format(call=shlex.join(call), shared=shlex.join(map(str, shared)))
+    (wrapper := folder / WRAPPER).write_text(
+        "\n".join(["#!/bin/sh", defaults, *job.directives, body]), encoding="utf-8"
+    )
+    os.utime(wrapper, ns=(newest := max(path.stat().st_mtime_ns for path in (wrapper, *shared)), newest))
+    # Slurm does not make a log's folder, and without one the job fails before it can say why.
+    for name in re.findall(
+        r"(?<!\S)(?:-[oe]|--output|--error)[= ]*([^\s%/][^\s%]*)/", " ".join([*job.options, *job.directives])
+    ):
+        (folder / name.strip("\"'")).mkdir(parents=True, exist_ok=True)
     ours = [f"--chdir={folder}", *[log] * reads_log, *([f"--time={math.ceil(timeout / 60)}"] if timeout else [])]
     _call([words[0], *(word for word in job.options if word not in ("--wait", "-W")), *ours, WRAPPER], folder)
 
@@ -117,9 +134,9 @@ def submit(words: Sequence[str], folder: Path, timeout: float | None, cpus: floa
 def jobs_by_folder(sbatch: str) -> dict[Path, Job]:
     """Return the user's jobs that Slurm still knows, by the folders that they work in."""
     squeue = str(Path(sbatch).with_name("squeue"))
-    listing = _call([squeue, "--me", "--all", "--states=all", "--noheader", "--sort=i", "--format=%i|%T|%Z"])
-    rows = (line.split("|", 2) for line in listing.splitlines())
-    return {Path(row[2]): Job(*row[:2]) for row in rows if len(row) == 3}
+    listing = _call([squeue, "--me", "--all", "--states=all", "--noheader", "--sort=i", "--format=%i|%T|%r|%Z"])
+    rows = (line.split("|", 3) for line in listing.splitlines())
+    return {Path(row[3]): Job(*row[:3]) for row in rows if len(row) == 4}
 
 
 def exit_status(folder: Path) -> int | None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from hmstudy.files.arrow import stacked
 from hmstudy.files.frames import to_frame
 from hmstudy.matching.history import Ensemble
-from hmstudy.simulators.fingerprint import Fingerprint
+from hmstudy.simulators.fingerprint import Fingerprint, Origin
 from hmstudy.simulators.runs import RETRY, await_retry, gathered, unmarked
 from hmstudy.store.folder import Folder
 from hmstudy.store.log import DAMAGE, Entry, Log
@@ -48,7 +48,7 @@ class Record:
             case {"kind": "plan", "manifest": manifest}:
                 self.plan = manifest
             case {"kind": "simulator", "problem": problem, "parts": parts, "written": written}:
-                self.fingerprints[problem] = Fingerprint(parts, tuple(written))
+                self.fingerprints[problem] = Fingerprint(parts, tuple(written), Origin(*entry.facts.get("origin", ())))
             case {"kind": "runs", "ensemble": name}:
                 self.batches.setdefault(name, []).append(entry)
             case {"kind": "complete", "ensemble": name}:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -72,7 +72,14 @@ class UniformRuns:
 
             seen = self.source.outputs if design["run"].min() > 1 else ()
             make_runs(
-                self.source, design, seed.child("simulate"), finished, keep, workers() if left else IN_PROCESS, seen
+                self.source,
+                design,
+                seed.child("simulate"),
+                finished,
+                keep,
+                workers() if left else IN_PROCESS,
+                seen,
+                origin=record.fingerprints[self.problem_name].origin,
             )
 
 
@@ -171,7 +178,8 @@ class DatabaseFile:
             )
             record.fingerprints[""].require_same(self._parts, "the simulator", advice)
         earlier = built_as(self.folder, self.name)[1] if self.folder.exists(self.name) else record.fingerprints[""]
-        record.set_fingerprint("", earlier.before_runs(self._parts))
+        earlier = replace(earlier, origin=record.fingerprints[""].origin)
+        record.set_fingerprint("", earlier.before_runs(self._parts, self.same_simulator))
         names = self._format_1_names()
         for name, tables in format1.journal(parts).items():
             for runs in tables if name in names else ():

@@ -165,7 +165,9 @@ class Launch:
         fingerprints, before = self._check_against(writer), () if writer.is_new else writer.manifest.arms
         writer.adopt(self._wanted)
         for name, parts in fingerprints.items():
-            writer.record.set_fingerprint(name, writer.record.fingerprints[name].before_runs(parts))
+            writer.record.set_fingerprint(
+                name, writer.record.fingerprints[name].before_runs(parts, self.same_simulator)
+            )
         if changed := [
             arm
             for arm, old in zip(writer.manifest.arms, before, strict=False)

@@ -33,7 +33,16 @@ def true_run(start: History, made: pd.DataFrame, record: Record, workers: Worker
     for tries in range(1, MOST_TRIES + 1):
         if tries not in made["run"].tolist():
             # One failure says nothing of the simulator, so its outputs count as seen.
-            made = make_runs(problem, design[tries - 1 : tries], seed, made, record, workers, problem.outputs)
+            made = make_runs(
+                problem,
+                design[tries - 1 : tries],
+                seed,
+                made,
+                record,
+                workers,
+                problem.outputs,
+                origin=start.fingerprint.origin,
+            )
         if len(run := made[(made["run"] == tries) & _have_targets(problem, made)]):
             return run
     raise HmstudyError(f"none of {MOST_TRIES} true inputs gave every target. The first said: {made['failure'].iloc[0]}")

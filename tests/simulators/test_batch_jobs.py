@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -48,11 +49,34 @@ def test_a_full_queue_and_a_silent_controller_are_waited_for(problem, tmp_path):
     assert (tmp_path / "made").read_text().split()[1::2] == ["none"] * 10
 
 
-def test_jobs_that_finished_while_nobody_watched_are_not_submitted_again(problem, tmp_path):
+@pytest.mark.parametrize(
+    ("folder", "edit", "vouched", "made"),
+    [
+        ("out", "", False, 10),
+        ("out", "# more time", True, 10),
+        ("out", "# a new model", False, 16),
+        ("other", "", False, 16),
+    ],
+)
+def test_jobs_that_finished_unwatched_serve_only_their_own_match_and_model(
+    problem, tmp_path, folder, edit, vouched, made
+):
     (tmp_path / "sbatch.fails").write_text("sbatch: error: Invalid account\n7")
     with pytest.raises(hm.HmstudyError, match="Invalid account"):
-        hm.history_match(problem, 1, 10, seed=1)
-    assert list(hm.history_match(problem, 1, 10, seed=1).runs["status"]) == ["ok"] * 10
+        hm.history_match(problem, 1, 10, seed=1, folder=tmp_path / "out")
+    if edit:
+        (tmp_path / "job.sh").write_text(JOB + edit)
+    problem = replace(problem, simulator=replace(problem.simulator))
+    match = hm.history_match(problem, 1, 10, seed=1, folder=tmp_path / folder, same_simulator=vouched)
+    assert list(match.runs["status"]) == ["ok"] * 10
+    assert len((tmp_path / "made").read_text().splitlines()) == made
+
+
+def test_outputs_that_were_looked_for_in_the_wrong_file_are_found_later(problem, tmp_path):
+    mistyped = replace(problem, simulator=replace(problem.simulator, output_file="output.json"))
+    with pytest.raises(hm.HmstudyError, match="failed on its first"):
+        hm.history_match(mistyped, 1, 10, seed=1, folder=tmp_path / "out")
+    assert list(hm.history_match(problem, 1, 10, seed=1, folder=tmp_path / "out").runs["status"]) == ["ok"] * 10
     assert len((tmp_path / "made").read_text().splitlines()) == 10
 
 

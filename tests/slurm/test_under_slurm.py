@@ -168,3 +168,19 @@ def test_a_refused_submission_stops_the_match_and_fails_no_run(tmp_path):
         match.run(1, 6)
     assert match.runs.empty
     assert len(list(Path(tmp_path, "runs").iterdir())) == 1
+
+
+def test_an_edit_while_jobs_wait_fails_no_run_and_mixes_no_models(tmp_path):
+    (model := tmp_path / "model.sh").write_text(original := 'echo "y = $1"')
+    script = f"""#SBATCH --cpus-per-task=8 -e logs/%x-%j.err
+    sh $1 $2
+    [ $3 != 2 ] || {{ echo "# a note" >{tmp_path}/job.sh; echo "echo y = 99" >$1; }}"""
+    (tmp_path / "job.sh").write_text(script := f"#!/bin/sh\n{script}\n")
+    command = hm.Command(["sbatch", "job.sh", "model.sh", "{a}", "{run}"], base=tmp_path)
+    match = hm.HistoryMatch(hm.Problem({"a": hm.Input(0, 1)}, {"y": hm.Target(0.5, sd=0.02)}, command), 1)
+    with pytest.raises(hm.HmstudyError, match="has changed since the match began"):
+        match.run(1, 6)
+    assert list(match.runs["status"]) == ["ok"] * 2
+    model.write_text(original)
+    (tmp_path / "job.sh").write_text(script)
+    assert list(match.run(1, 6).runs["y"]) == list(match.runs["a"])

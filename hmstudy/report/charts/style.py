@@ -125,8 +125,14 @@ def input_axis(name: str, limits: Input, low: float, high: float, pad: float = 0
     shown = {"range": [ends[0] - pad * span, ends[1] + pad * span], "type": "log" if log else "linear"}
     margin = max(0.08 - pad, 0) * span
     first, last = ends[0] + margin, ends[1] - margin
-    if log and span > 2:
+    if log and math.floor(last) > math.ceil(first):
         ticks = [10**power for power in _round_ticks(first, last, 1)]
+    elif log and span > 1:
+        ticks = [
+            tick
+            for tick in np.outer(10.0 ** np.arange(math.floor(first), last + 1), [1, 3]).flat
+            if 10**first <= tick <= 10**last
+        ]
     else:
         ticks = _round_ticks(10**first if log else first, 10**last if log else last, limits.integer)
     if len(ticks) == 3 and max(len(_tick(tick)) for tick in ticks) > 4:

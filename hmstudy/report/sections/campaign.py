@@ -91,7 +91,7 @@ def what_next(match: Match) -> Iterator[Block]:
             rank_observations(history, forecast=forecast, n=max(stored, 100)),
             {"Candidate": "Index"},
             {
-                "Its sd": lambda row: number(row.sd),
+                "Observation sd": lambda row: number(row.sd),
                 "Share of NROY space": lambda row: percent(row.size, 2),
                 f"Share of the sd of {forecast}": lambda row: when(forecast, percent(getattr(row, "spread", 1), 2)),
             },

@@ -98,13 +98,13 @@ def _what_is_left(history: History, row: Any) -> Text:
     if not last.volume.value:
         return Text(f"{after}, every input is ruled out.", "warning", "Nothing is left.")
     text = f"{after}, {percent(last.volume.value)} of the input space ({_interval(last)}) is not ruled out yet (NROY)"
-    text += "." + perfect(row)
+    text += "." + _perfect(row)
     text += when(pd.notna(row.truth_kept), f" This space keeps {share(row.truth_kept)} of the truth.")
     tone: Any = "warning" if row.truth_kept < ENOUGH_TRUTH else "good"
     return Text(f"{text} {_constraints(history)}", tone, "What is left.")
 
 
-def perfect(row: Any) -> str:
+def _perfect(row: Any) -> str:
     return when(pd.notna(row.perfect), f" A perfect emulator would leave {percent(row.perfect)}.")
 
 
@@ -148,7 +148,8 @@ def _validity(wave: Wave, invalid: list[str], cumulative: bool) -> Text:
     if invalid:
         text = "too many runs miss the intervals, so good inputs may have been ruled out."
         return Text(f"Validation fails for {listed(invalid)}: {text}", "warning", lead)
-    text = f"95% intervals hold {share(wave.diagnostics['loo_coverage'].mean())} of runs that are left out in turn."
+    coverage = share(wave.diagnostics["loo_coverage"].mean())
+    text = f"95% intervals hold {coverage} of the values of runs that are left out in turn."
     if unsure := [row.output for row in wave.diagnostics.itertuples() if too_sure(row)]:
         text += (
             f" The wave before was too sure of {listed(unsure)}, as this wave's runs showed. They have been "

@@ -87,7 +87,7 @@ def calibrated(match: Match) -> Iterator[Block]:
         {
             "Target": lambda row: describe_target(subject.judged[row.Index]),
             "Prediction": lambda row: when(row.single, number(row.mean, min(digits_for(row.mean, 10 * row.sd), 6))),
-            "Its sd": lambda row: when(row.single, number(row.sd, 2)),
+            "Prediction's sd": lambda row: when(row.single, number(row.sd, 2)),
             "Implausibility": lambda row: f"{row.implausibility:.2f}" if row.implausibility < 1e6 else "over 1e6",
         },
     )

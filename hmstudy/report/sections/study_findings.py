@@ -7,7 +7,7 @@ import pandas as pd
 from hmstudy.analysis.comparison import MATCH, last_wave
 from hmstudy.analysis.ranking import Ranking, rank
 from hmstudy.report.blocks import Text
-from hmstudy.report.sections.findings import ENOUGH_TRUTH, NEXT_STEP, perfect
+from hmstudy.report.sections.findings import ENOUGH_TRUTH, NEXT_STEP
 from hmstudy.report.sections.study import StudySections
 from hmstudy.report.wording import counted, listed, percent, points, share, times, when, with_error
 from hmstudy.store.results import Results
@@ -60,11 +60,16 @@ def study_findings(study: StudySections, valid: pd.Series) -> Iterator[Text]:
         yield Text(text, "warning" if low else "good", "The emulators.")
     endings = waves.drop_duplicates(MATCH, keep="last")["status"].value_counts()
     text = listed(f"{count:,} {'is' if count == 1 else 'are'} {ENDINGS[status]}" for status, count in endings.items())
-    yield Text(f"Of {counted(endings.sum(), 'match', 'matches')}, {text}.", "good", "At the last wave.")
+    text = (
+        f"Of {counted(endings.sum(), 'match', 'matches')}, {text}"
+        if len(endings) > 1
+        else f"Every match is {ENDINGS[endings.index[0]]}"
+    )
+    yield Text(f"{text}.", "good", "At the last wave.")
     unsure = any(
         not ((table["ratio_high"] < 1) | (table["ratio_low"] > 1)).all() for table in study.comparisons.values()
     )
-    text = when(unsure, "Add replicates to settle the comparisons that are not yet clear; only new ones are computed. ")
+    text = when(unsure, "Run a study with more replicates to settle the comparisons that are not yet clear. ")
     usual = endings.index[0]
     yield Text(f"{text}Where a match is {ENDINGS[usual]}, {NEXT_STEP[usual]}", "advice", "What next.")
 
@@ -118,7 +123,8 @@ def _problem_finding(waves: pd.DataFrame, arms: pd.DataFrame, problems: int) -> 
     else:
         text += f"the {len(branches)} branches leave {_outcome(left)}. "
         text += "One replicate cannot rank them." if ranking.replicates < 2 else f"None{among} is ahead beyond chance."
-    return Text(text + perfect(next(left.itertuples())), "good" if safe else "warning", lead)
+    text += when(left["perfect"].notna().any(), f" A perfect emulator would leave {_span(left['perfect'], percent)}.")
+    return Text(text, "good" if safe else "warning", lead)
 
 
 def _against_the_baseline(table: pd.DataFrame) -> Iterator[Text]:

@@ -44,7 +44,8 @@ def _validation(match: Match) -> Iterator[Block]:
     if match.history.settings.strategy.cumulative:
         caption += " Out-of-sample predictions were made by the wave before, whose errors this wave then allowed for."
     if match.subject.fields:
-        caption += " A field is checked at five cells of each run, chosen at random. Its terms are its features."
+        caption += " A field is checked at five cells of each run, chosen at random."
+        caption += " The table counts its emulated patterns as terms."
     yield Plot(
         "Validation",
         caption + left_out(len(specs), [name for _, name in checked], "hm.plot_validation"),
