@@ -25,7 +25,7 @@ test-wheel: .venv/.development
 
 test-lowest: .venv/.development
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct --editable '.[dev]'
 	$(MAKE) -j2 BIN=.venv-lowest/bin test-first-half test-second-half
 
 # Needs root, and Debian's slurm-wlm and munge. The cluster lives in a namespace that has only loopback, where Slurm

@@ -27,7 +27,7 @@ from hmstudy.progress import counted
 from hmstudy.signals import unwinding_on_sigterm
 from hmstudy.simulators.earlier_runs import require_same_earlier
 from hmstudy.simulators.ensemble import Source
-from hmstudy.simulators.fingerprint import Fingerprint
+from hmstudy.simulators.fingerprint import NO_ORIGIN, Fingerprint
 from hmstudy.simulators.running import check_models, fingerprint_of, still_to_run
 from hmstudy.simulators.runs import gathered, were_simulated
 from hmstudy.store.folder import Folder, Location
@@ -537,7 +537,9 @@ class HistoryMatch:
             if (runs := self.runs).empty:
                 raise InputError("there is no wave to take back")
             last = self.history.next_wave - self.history.unfinished.empty
-            keeper.store(shorter := self.history.until(last - 1))
+            # Batch jobs of that wave must not be picked up if its runs are asked for again.
+            disowned = replace(self.history.fingerprint, origin=NO_ORIGIN)
+            keeper.store(shorter := replace(self.history.until(last - 1), fingerprint=disowned))
             self.history = shorter
         return runs[runs["wave"] == last].reset_index(drop=True)
 

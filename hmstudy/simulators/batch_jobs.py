@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from hmstudy.errors import HmstudyError, warn
 from hmstudy.progress import stage
 from hmstudy.simulators.process import attempts_at, failure_in, new_attempt
 from hmstudy.simulators.protocol import Outcomes
 from hmstudy.simulators.slurm import DECLINED, BusyError, Job, exit_status, jobs_by_folder
 
-COLLECTED = "hmstudy-collected"
-"""Marks a folder whose outcome has been taken. If the run is asked for again, as after `undo`, it is made anew."""
 FAILED, VERSIONS = "hmstudy-failed", "hmstudy-versions"
+"""Files in a job's folder: a mark that its failure has been told, and the names of the simulator that it was for."""
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 PATIENCE_SECONDS = 3600
 """How long Slurm may go without answering, as while its controller restarts."""
@@ -40,10 +41,10 @@ class QueuedRun:
         """Take over an earlier attempt that is under way, or that ended by itself and has not been dealt with."""
         for folder in attempts_at(self.first_folder):
             job, noted = jobs.get(folder), folder / VERSIONS
-            if (folder / COLLECTED).exists() or not (noted.exists() and self.versions & set(noted.read_text().split())):
+            if not (noted.exists() and self.versions & set(noted.read_text().split())):
                 continue
             if (folder / FAILED).exists():  # Its outputs may only have been looked for in the wrong place.
-                usable = exit_status(folder) == 0 and not self.outcome(folder, "").error
+                usable = exit_status(folder) == 0 and not _has_failed(self.outcome(folder, ""))
             else:
                 usable = job.state != "CANCELLED" if job else exit_status(folder) is not None
             if usable:
@@ -66,39 +67,43 @@ def run_as_jobs(runs: list[QueuedRun], sbatch: str) -> Iterator[Outcomes]:
 
 
 def _until_all_have_ended(runs: list[QueuedRun], sbatch: str) -> Iterator[Outcomes]:
-    started = answered = time.monotonic()
+    started = time.monotonic()
     jobs = jobs_by_folder(sbatch)
     for run in runs:
         run.pick_up(jobs)
     while runs:
-        taken = []
         for run in [run for run in runs if _has_ended(run, jobs)]:
             assert run.folder
             if (run.folder / DECLINED).exists():
                 run.folder, run.is_submitted = None, False
                 continue
-            if (outcome := run.outcome(run.folder, _failure(run.folder, jobs.get(run.folder)))).error:
+            if _has_failed(outcome := run.outcome(run.folder, _failure(run.folder, jobs.get(run.folder)))):
                 (run.folder / FAILED).touch()
                 if run.retries:
                     run.folder, run.is_submitted, run.retries = None, False, run.retries - 1
                     continue
             runs.remove(run)
             yield outcome
-            taken += [run.folder] * (not outcome.error)
-        with stage(_submit([run for run in runs if not run.is_submitted], jobs) or _waiting_for(runs, jobs)):
-            pause = (time.monotonic() - started) / 20 * bool(runs)
-            time.sleep(min(max(pause, SHORTEST_PAUSE), LONGEST_PAUSE))
-        # Marked only now, because on Ray an outcome takes a moment to reach the record.
-        for folder in taken:
-            (folder / COLLECTED).touch()
-        while runs:
-            try:
-                jobs, answered = jobs_by_folder(sbatch), time.monotonic()
-                break
-            except HmstudyError as error:
-                if time.monotonic() > answered + PATIENCE_SECONDS:
-                    raise HmstudyError(f"{error}. The jobs go on, and running again picks them up") from None
-                time.sleep(10 * SHORTEST_PAUSE)
+        if runs:
+            with stage(_submit([run for run in runs if not run.is_submitted], jobs) or _waiting_for(runs, jobs)):
+                time.sleep(min(max((time.monotonic() - started) / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
+                jobs = _jobs_patiently(sbatch)
+
+
+def _jobs_patiently(sbatch: str) -> dict[Path, Job]:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return jobs_by_folder(sbatch)
+        except HmstudyError as error:
+            if time.monotonic() > deadline:
+                raise HmstudyError(f"{error}. The jobs go on, and running again picks them up") from None
+        time.sleep(10 * SHORTEST_PAUSE)
+
+
+def _has_failed(outcome: Outcomes) -> bool:
+    given = (outcome.columns[name][0] for name in outcome.batch.outputs if name in outcome.columns)
+    return bool(outcome.error) or not any(np.isfinite(np.asarray(value, float)).any() for value in given)
 
 
 def _has_ended(run: QueuedRun, jobs: dict[Path, Job]) -> bool:

@@ -91,3 +91,9 @@ def test_outputs_that_were_looked_for_in_the_wrong_file_are_found_later(problem,
 def test_what_would_not_be_one_job_here_is_refused(problem, tmp_path, words, cause):
     with pytest.raises(hm.InputError, match=cause):
         hm.Command(["sbatch", *words], base=tmp_path)
+
+
+def test_a_wave_that_was_taken_back_is_run_again(problem, tmp_path):
+    hm.history_match(problem, 1, 10, seed=1, folder=tmp_path / "out").undo()
+    hm.history_match(problem, 1, 10, seed=1, folder=tmp_path / "out")
+    assert len((tmp_path / "made").read_text().splitlines()) == 20
