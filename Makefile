@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test test-first-half test-second-half test-slurm test-lowest test-wheel docs lint benchmark
+.PHONY: study test test-first-half test-second-half test-long test-slurm test-lowest test-wheel docs lint benchmark
 
 study: .venv/.product
 	$(BIN)/hmstudy run studies/paper.toml
 
 test: .venv/.development
+	$(BIN)/python -c 'from hmstudy.study.warming import warm_up; warm_up()'  # Compiles once for all processes.
 	$(MAKE) -j2 test-first-half test-second-half
 
 # Two processes share the tests, in halves that take about as long.
@@ -19,6 +20,9 @@ test-first-half:
 test-second-half:
 	$(BIN)/pytest -p no:cacheprovider $(SECOND_HALF)
 
+test-long: .venv/.development
+	$(BIN)/pytest -m long
+
 # Installs the wheel by itself, far from this checkout, and runs a study with it.
 test-wheel: .venv/.development
 	UV=$(CURDIR)/$(BIN)/uv sh tests/wheel.sh
@@ -26,7 +30,7 @@ test-wheel: .venv/.development
 test-lowest: .venv/.development
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct --editable '.[dev]'
-	$(MAKE) -j2 BIN=.venv-lowest/bin test-first-half test-second-half
+	$(MAKE) BIN=.venv-lowest/bin test
 
 # Needs root, and Debian's slurm-wlm and munge. The cluster lives in a namespace that has only loopback, where Slurm
 # resolves no address unless there is one besides 127.0.0.1.

@@ -32,9 +32,10 @@ def prepare() -> None:
     import_module("hmstudy.study.job")
 
 
-def prepare_worker() -> None:
+def prepare_worker(compares: bool) -> None:
     prepare()
-    import_module("hmstudy.study.warming").warm_up()
+    if compares:
+        import_module("hmstudy.study.warming").warm_up()
 
 
 class MatchActor:
@@ -79,7 +80,7 @@ class ActorPool:
 
     def work(self) -> None:
         # Workers do their imports while the actors do theirs, not afterwards.
-        warming = [_prepare.remote() for _ in range(self._cpus)]
+        warming = [_prepare.remote(self._schedule.compares) for _ in range(self._cpus)]
         try:
             self._start_jobs()
             while self._busy:

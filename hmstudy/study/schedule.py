@@ -41,6 +41,8 @@ class Schedule:
         self._after_first_runs, self._have_run, self._runs = after_first_runs, set[str](), 0
         self._backlog = backlog = Backlog(writer.manifest, writer.tables.reached(), writer.record.waves, chosen)
         self._unopened = (each for each in backlog.replicates() if backlog.waves_left(*each))
+        self.compares = len(writer.manifest.arms) > 1
+        """Whether the seconds of different arms will be set side by side."""
         self._open: list[Replicate] = []
         self._running: dict[Job, tuple[Replicate, Match]] = {}
         self.waves_left = sum(backlog.waves_left(*each) for each in backlog.replicates())
@@ -93,7 +95,8 @@ class Schedule:
 
     def run_in_process(self) -> None:
         while job := self.next_job():
-            warm_up()
+            if self.compares:
+                warm_up()
             job.run(partial(self.handle, job), IN_PROCESS)
             self.release(job)
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from ray._common.utils import get_system_memory
 from ray._private.utils import get_used_memory
 
@@ -31,6 +32,7 @@ batch_size = 1
 """
 
 
+@pytest.mark.long
 def test_a_run_that_exhausts_memory_fails_after_a_few_tries(tmp_path, unavailable):
     used, total = get_used_memory(), get_system_memory()
     if total - used < 6e9:

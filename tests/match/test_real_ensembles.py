@@ -46,6 +46,7 @@ def test_antarctic_ice_sheet(tmp_path):
     assert "RCP85_2100" in match.emulators
 
 
+@pytest.mark.long
 def test_rat_heart(tmp_path):
     runs = pd.read_csv(DATA / "rat_heart" / "runs.csv")
     observed = json.loads((DATA / "rat_heart" / "expdata.json").read_text())
@@ -74,6 +75,7 @@ def test_stochastic_epidemic(tmp_path):
     assert 0 < match.nroy.volume().value < 0.9
 
 
+@pytest.mark.long
 def test_jules_land_carbon(tmp_path):
     def joined(outputs, *designs):
         outputs = pd.read_csv(DATA / "jules_carbon" / outputs)
@@ -98,6 +100,7 @@ def test_jules_land_carbon(tmp_path):
     assert match.waves["nroy"][1] < match.waves["nroy"][0] <= 0.5
 
 
+@pytest.mark.long
 def test_a_hard_first_wave_is_honest_about_its_corner():
     stated = json.loads((DATA / "hmer_hard" / "problem.json").read_text())
     runs, extra = (pd.read_csv(DATA / "hmer_hard" / f"{name}.csv") for name in ("runs", "extra_runs"))
@@ -118,6 +121,7 @@ def test_a_hard_first_wave_is_honest_about_its_corner():
     assert "The next runs should go" in match.message
 
 
+@pytest.mark.long
 def test_left_out_flyer_plates_survive():
     design = pd.read_csv(DATA / "cu_flyer" / "design.txt", sep=r"\s+")
     times = np.searchsorted(np.loadtxt(DATA / "cu_flyer" / "time.txt"), np.linspace(0.825, 1.564, 20))
@@ -135,6 +139,7 @@ def test_left_out_flyer_plates_survive():
     assert np.mean(survive) >= 0.97
 
 
+@pytest.mark.long
 def test_jet_quenching_as_six_fields():
     case = field_ensembles.Jetscape(DATA)
     real, *left_out = (field_ensembles.matched(case, truth) for truth in (None, *range(14)))
