@@ -1,18 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test test-first-half test-second-half test-long test-slurm test-lowest test-wheel docs lint benchmark
+.PHONY: study compiled test test-first-half test-second-half test-long test-slurm test-lowest test-wheel docs lint benchmark
 
 study: .venv/.product
 	$(BIN)/hmstudy run studies/paper.toml
 
-test: .venv/.development
-	$(BIN)/python -c 'from hmstudy.study.warming import warm_up; warm_up()'  # Compiles once for all processes.
+# Fills Numba's cache, so that the tests' many processes do not each compile the same code.
+compiled: .venv/.development
+	$(BIN)/python -c 'from hmstudy.study.warming import warm_up; warm_up()'
+
+test: compiled
 	$(MAKE) -j2 test-first-half test-second-half
 
 # Two processes share the tests, in halves that take about as long.
 SECOND_HALF := tests/analysis tests/campaign tests/emulators tests/fields tests/match/test_real_ensembles.py \
-	tests/report tests/store tests/study
+	tests/nroy tests/report tests/simulators tests/store tests/study tests/test_machines.py
 
 test-first-half:
 	$(BIN)/pytest $(addprefix --ignore=,$(SECOND_HALF))
@@ -59,5 +62,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.development: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet 'uv>=0.8,<1'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@ .venv/.product

@@ -60,4 +60,4 @@ def test_an_overconfident_emulator_of_ones_own_is_found_out(tmp_path):
     match = hm.HistoryMatch(problem, 1, hm.Strategy(emulator=biased)).add(runs)
     # A bias of three sds loses the upper half, where the triangle a + b = y is a little longer.
     assert hm.truth_kept(match).value == pytest.approx(0.484, abs=0.04)
-    assert "estimated from pseudo-truths" in match.report(tmp_path).read_text()
+    assert "estimated chance that the true input survives" in match.report(tmp_path).read_text()

@@ -105,6 +105,7 @@ def test_a_proposal_says_which_model_makes_each_run():
     assert match.add(rest.assign(**dear(rest))).waves["total_cost"][0] <= 12
 
 
+@pytest.mark.long
 def test_a_series_is_matched_through_its_approximation():
     times = np.linspace(0, 1, 25)
 

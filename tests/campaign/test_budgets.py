@@ -38,7 +38,7 @@ def test_a_match_stops_once_it_is_converged_or_small():
 def test_hours_end_a_wave_and_keep_its_runs(monkeypatch):
     """The simulator moves a clock on by a minute a run."""
     clock = [0.0]
-    for module in ("matching.driver", "simulators.running"):
+    for module in ("matching.driver", "simulators.running", "workers"):
         monkeypatch.setattr(f"hmstudy.{module}.perf_counter", lambda: clock[0])
 
     def slow(a, b, c):

@@ -62,6 +62,7 @@ def test_a_signal_stops_a_study_and_leaves_no_process(toy, stop, early):
     wait_for(lambda: not processes_marked(toy.folder), seconds=10)
 
 
+@pytest.mark.long
 def test_a_driver_killed_at_random_moments_ends_with_the_same_results():
     script = Path(__file__).parents[2] / "benchmarks" / "kill_and_resume.py"
     subprocess.run([sys.executable, script, "--kills", "2"], check=True, timeout=600)

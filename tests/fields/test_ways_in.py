@@ -215,6 +215,7 @@ def write_study(folder, waves=2, branches=("adaptive",), sd=0.3):
     return folder / "study.toml"
 
 
+@pytest.mark.long
 def test_a_study_on_ray_resumes_and_gives_the_numbers_of_the_library(tmp_path):
     for waves in (1, 2):
         results = hm.run_study(write_study(tmp_path, waves, ["adaptive", "regression"]), tmp_path / "out", cpus=2)

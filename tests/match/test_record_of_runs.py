@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from failing_disk import full_disk
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
@@ -242,7 +243,7 @@ class Campaign(RuleBasedStateMachine):
             ).all()
 
 
-TestCampaign = seed(1)(Campaign).TestCase
+TestCampaign = pytest.mark.long(seed(1)(Campaign).TestCase)
 TestCampaign.settings = settings(
     max_examples=25,
     phases=[Phase.generate],

@@ -70,7 +70,8 @@ def _estimated_truth(history: History) -> tuple[str, str]:
         return "not estimated", "that needs the emulator's code"
     return (
         f"about {share(kept.value)}",
-        f"chance that the true input survives: {share(kept.low)} to {share(kept.high)}, unless runs missed a region",
+        f"estimated chance that the true input survives: {share(kept.low)} to {share(kept.high)}, unless the runs "
+        "missed a region",
     )
 
 
