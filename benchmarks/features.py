@@ -41,7 +41,7 @@ def _study(folder: Path, feature: str, size: str, sd: float = 0.05) -> Path:
     if feature == "A series":
         observed = feature_models.series(truth, values)["flow"][0]
         pd.DataFrame({"step": range(values), "flow": observed}).to_csv(folder / "flow.csv", index=False)
-        lines += [f'flow = {{ file = "flow.csv", at = "step", sd = 0.1, length = {values / 10} }}']
+        lines += [f'flow = {{ observed = "flow.csv", column = "flow", at = "step", sd = 0.1, length = {values / 10} }}']
         lines += [f'[simulator]\nfunction = "models.py:series"\nparameters = {{ count = {values} }}']
     else:
         lines += [f"{name} = {{ value = {z}, sd = {sd} }}" for name, z in feature_models.numbers(truth).iloc[0].items()]

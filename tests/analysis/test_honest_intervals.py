@@ -16,6 +16,7 @@ from hmstudy.study.file import load_study
 pytestmark = pytest.mark.filterwarnings("ignore::hmstudy.MatchWarning")
 
 
+@pytest.mark.long
 def test_total_indices_of_ishigamis_function_from_few_runs():
     inputs, covered = {name: hm.Input(-np.pi, np.pi) for name in "abc"}, []
     for seed in range(12):
@@ -26,6 +27,7 @@ def test_total_indices_of_ishigamis_function_from_few_runs():
     assert np.mean(covered) >= 0.85
 
 
+@pytest.mark.long
 def test_the_tutorials_main_effects_after_its_waves(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     CliRunner().invoke(app, ["init"], catch_exceptions=False)

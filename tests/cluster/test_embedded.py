@@ -43,6 +43,7 @@ def test_on_one_cpu_ray_uses_loopback_alone_and_gives_the_same_numbers(toy, twin
 
 @pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="processes are found through /proc")
 @pytest.mark.parametrize(("stop", "early"), [(signal.SIGINT, False), (signal.SIGTERM, False), (signal.SIGINT, True)])
+@pytest.mark.long
 def test_a_signal_stops_a_study_and_leaves_no_process(toy, stop, early):
     started = toy.folder / "started"
     command = f'command = ["sh", "-c", "sleep 1000 & echo >> {started}; wait"]'

@@ -22,6 +22,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.long
 def test_results_survive_the_loss_of_a_worker_an_actor_and_a_node(cluster, toy, twin):
     keys = {"replicates": 4, "branches": ["regression", "gp1", "adaptive"]}
     toy.change(**keys).tell("pause", 0.02)
@@ -85,6 +86,7 @@ def test_a_node_needs_no_sight_of_a_users_methods(cluster, tmp_path):
     assert list(waves["nroy"]) == pytest.approx([6 * 0.0101**0.5] * 2, rel=0.1)
 
 
+@pytest.mark.long
 def test_a_run_too_large_for_every_node_waits_for_one_and_says_so(cluster, toy):
     with (toy.folder / "log").open("w") as log:
         command = [sys.executable, "-m", "hmstudy", "run", toy.change(more="cpus = 3", waves=1).path, "--no-report"]

@@ -57,6 +57,7 @@ def test_one_seed_gives_one_match_through_the_library_this_process_and_ray(toy, 
         assert history.waves[-1].sample.equals(library.waves[-1].sample)
 
 
+@pytest.mark.long
 def test_a_revision_on_ray_gives_the_numbers_of_one_process(toy, twin):
     revised = []
     for study, cpus in ((toy, None), (twin, 0)):
@@ -130,6 +131,7 @@ def test_a_run_that_asks_for_more_cpus_than_any_node_has_fails_at_once(toy):
         toy.change(more="cpus = 3").run(cpus=None)
 
 
+@pytest.mark.long
 def test_a_run_that_always_kills_its_worker_is_a_failed_run(toy, twin):
     keys = {"waves": 1, "batch_size": 5}
     undisturbed = twin.change(**keys).run().runs

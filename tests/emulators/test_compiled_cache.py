@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import hmstudy as hm
 
 PROGRAM = """
@@ -15,6 +17,7 @@ assert abs(mean - runs["y"]).max() < 1e-3
 """
 
 
+@pytest.mark.long
 def test_a_change_to_code_that_is_compiled_into_another_file_is_not_hidden_by_the_cache(tmp_path):
     shutil.copytree(Path(hm.__file__).parent, tmp_path / "hmstudy")
     subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, check=True)

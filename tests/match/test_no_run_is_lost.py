@@ -94,6 +94,7 @@ def test_only_the_run_in_flight_is_made_again(project, arguments, after, name, s
     assert calls(project) == 20
 
 
+@pytest.mark.long
 def test_on_ray_a_function_that_turns_slow_loses_only_the_runs_in_flight(project):
     (project / "model.py").write_text(MODEL.replace("0.02 *", "0.25 *"))
     with subprocess.Popen([sys.executable, *COMMAND[:-1], "1"], stderr=subprocess.DEVNULL) as driver:

@@ -77,7 +77,9 @@ def run(folder, waves, *options):
     return subprocess.run([*command, *options], env=os.environ | paths, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [*list(CASES)[:3], *(pytest.param(case, marks=pytest.mark.long) for case in list(CASES)[3:])]
+)
 def test_an_edit_is_refused_by_the_name_of_what_changed(tmp_path, case):
     write(tmp_path, *CASES[case])
     assert run(tmp_path, 1).returncode == 0

@@ -31,6 +31,7 @@ def match_of(folder, inputs, targets, *files, top=""):
     return hm.HistoryMatch.load(folder / "out")
 
 
+@pytest.mark.long
 def test_antarctic_ice_sheet(tmp_path):
     file = DATA / "antarctic_mici" / "DeConto_and_Pollard_2016.csv"
     observed = {"PLIO": (10, 5, 5), "LIG": (5.45, 1.95, 2), "RCP45_pres": (0.007556, 0.003861, 0.005)}
@@ -66,6 +67,7 @@ def test_births_and_deaths_in_unequal_replicates(tmp_path):
     assert match.nroy.contains(points).tolist() == [True, True, False]
 
 
+@pytest.mark.long
 def test_stochastic_epidemic(tmp_path):
     files = [DATA / "hmer_stochastic" / f"SIR_stochastic_{part}.csv" for part in ("training", "validation")]
     observed = {"I10": 35, "I25": 147, "I50": 55, "R10": 29, "R25": 276, "R50": 579}

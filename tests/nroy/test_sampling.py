@@ -78,6 +78,7 @@ def test_an_empty_space_has_no_volume_and_no_points():
     assert nroy.volume().value == 0
 
 
+@pytest.mark.long
 def test_with_dear_emulators_one_islands_families_give_an_interval_that_covers(monkeypatch):
     monkeypatch.setattr(Screen, "cost", 10**6)
     ball = Balls(6, [1e-9], [0.2])
