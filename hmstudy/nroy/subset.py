@@ -20,7 +20,7 @@ from hmstudy.seeds import Seed
 from hmstudy.workers import Workers
 
 ISLANDS = 8
-POPULATION, TRAIL_POPULATION = 800, 300
+POPULATION, FEWEST_MOVED = 800, 300
 MOST_WORK = 4e9
 """Islands are halved until they take no more than about this many correlations of a point with a run."""
 KEPT_SHARE = 0.25
@@ -92,7 +92,7 @@ def _island(screen: Screen, population: int, seed: Seed, trail: list[Array] | No
 def towards_least_implausible(screen: Screen, count: int, seed: Seed) -> Array:
     """Return `count` points, shared evenly among ever smaller regions of ever lower implausibility."""
     trail: list[Array] = []
-    _island(screen, max(TRAIL_POPULATION, count), seed, trail)
+    _island(screen, max(POPULATION, count), seed, trail)
     points = np.vstack([level[: -(-count // len(trail))] for level in map(seed.rng().permutation, trail)])
     return points[-count:]
 
@@ -132,6 +132,6 @@ def moved_from(screen: Screen, sample: Array, count: int, seed: Seed) -> Array:
     """Return up to `count` other uniform points of NROY space, by moving a uniform sample that a search has found."""
     rng = seed.rng()
     particles = Particles(sample, rng)
-    particles.resample(np.ones(len(sample)), max(count + count // 50, min(len(sample), TRAIL_POPULATION)))
+    particles.resample(np.ones(len(sample)), max(count + count // 50, min(len(sample), FEWEST_MOVED)))
     particles.mix(partial(_is_below, screen, screen.cutoff), 1 if count <= 2 * len(sample) else LAST_LEVEL_EFFORT)
     return screen.space.snap(rng.permutation(np.unique(particles.points, axis=0))[:count])
