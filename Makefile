@@ -14,8 +14,8 @@ test: compiled
 	$(MAKE) -j2 test-first-half test-second-half
 
 # Two processes share the tests, in halves that take about as long.
-SECOND_HALF := tests/analysis tests/campaign tests/emulators tests/fields tests/match/test_real_ensembles.py \
-	tests/nroy tests/report tests/simulators tests/store tests/study tests/test_machines.py
+SECOND_HALF := tests/analysis tests/campaign tests/cli tests/emulators tests/fields tests/match/test_real_ensembles.py \
+	tests/nroy tests/report tests/simulators tests/store tests/study tests/test_machines.py tests/test_wrong_arguments.py
 
 test-first-half:
 	$(BIN)/pytest $(addprefix --ignore=,$(SECOND_HALF))
