@@ -103,7 +103,8 @@ def subset_simulation(screen: Screen, wanted: int, seed: Seed, workers: Workers)
     seeds = [seed.child("island", number) for number in range(ISLANDS)]
     search, count = partial(_island, screen, population), ISLANDS
     # Cheap islands all start at once. Otherwise the first shows how many can be afforded.
-    islands = list(workers.map(search, seeds[: screen.cost * population * MOST_MOVES * ISLANDS > MOST_WORK]))
+    may_be_dear = screen.cost * population * MOST_MOVES * ISLANDS > MOST_WORK
+    islands = list(workers.map(search, seeds[:1])) if may_be_dear else []
     while islands and count > 1 and count * islands[0].screened * screen.cost > MOST_WORK:
         count //= 2
     islands += counted(

@@ -210,8 +210,7 @@ class Command(Simulator):
                 if not path.is_file() or path.read_bytes() != content:
                     raise HmstudyError(
                         f"{name} has changed since the match began, or cannot be seen from here. Put it back as "
-                        "it was, "
-                        "or vouch that its outputs are the same, and run again"
+                        "it was, or vouch that its outputs are the same, and run again"
                     )
             words = self._prepare(batch, self.base, folder)
             shared = [path for name, path, _ in code if not (folder / name).exists()]

@@ -81,19 +81,21 @@ class Adaptive(BuiltInStrategy):
         return RetrialJudge(target, emulator, before)
 
     def check_limits(self, match: MatchSoFar, sizes: Sequence[int]) -> None:
-        good = match.runs[match.runs["status"] != "failed"]
-        points = int(min(len(good.drop_duplicates(match.problem.space.names)) + sum(sizes), match.domain.size))
-        require_few_points(points)
+        require_few_points(int(min(_good_points(match, match.runs) + sum(sizes), match.domain.size)))
 
     def check_memory(self, match: MatchSoFar, evidence: Evidence, outputs: int) -> None:
-        good = evidence.training[evidence.training["status"] != "failed"]
-        require_few_points(min(len(good.drop_duplicates(match.problem.space.names)), MAX_POINTS), outputs)
+        require_few_points(min(_good_points(match, evidence.training), MAX_POINTS), outputs)
 
     def design_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
         return () if wave == 1 else ("adaptive",)
 
     def fit_key(self, settings: Settings, wave: int) -> tuple[object, ...]:
         return ("adaptive",)
+
+
+def _good_points(match: MatchSoFar, runs: pd.DataFrame) -> int:
+    """Return the number of distinct points at which some of the runs did not fail."""
+    return len(runs[runs["status"] != "failed"].drop_duplicates(match.problem.space.names))
 
 
 def _search(match: MatchSoFar, count: int, seed: Seed, workers: Workers) -> pd.DataFrame:
